@@ -1,0 +1,75 @@
+"""Let SciPy's threaded parser read a Matrix Market body, showing it only bytes proved plain."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .plain import count_plain_lines
+from .text import Lines
+
+
+def read_plain(
+    lines: Lines, shape: tuple[int, ...], width: int, count: int
+) -> list[np.ndarray] | None:
+    """Indices and values of `count` entries; None if anything is unusual or wrong."""
+    import scipy.io
+
+    if len(shape) == 1 or not count:
+        return None
+    field = ("pattern", "real", "complex")[width]
+    layout, sizes = ("coordinate", (*shape, count)) if shape else ("array", (count, 1))
+    header = f"%%MatrixMarket matrix {layout} {field} general\n{' '.join(map(str, sizes))}\n"
+    feed = _Feed(header.encode(), _checked(lines, len(shape), width, count))
+    # The keyword is new in SciPy 1.15, and later versions warn without it.
+    options = {"spmatrix": False} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}
+    try:
+        found = scipy.io.mmread(io.BufferedReader(feed, 1 << 18), **options)
+    except (ValueError, OverflowError):
+        found = None
+    if feed.error and not isinstance(feed.error, ValueError):
+        raise feed.error
+    if feed.error or found is None:
+        return None
+    return [found.row, found.col, found.data] if shape else [found.ravel()]
+
+
+def _checked(lines: Lines, indices: int, width: int, count: int) -> Iterator[bytes]:
+    for block in lines.blocks():
+        if b"%" in block:
+            block = re.sub(rb"%.*", b"", block)
+        if b"D" in block or b"d" in block:  # Fortran's exponent, one letter before E
+            text = np.frombuffer(block, np.uint8)
+            block = (text + (text | 0x20 == ord("d"))).tobytes()
+        found = count_plain_lines(block, indices, width)
+        # SciPy adds a dense array's values to zeros, which loses the sign of a zero.
+        if found is None or found > count or (not indices and re.search(rb"-0\.0\s", block)):
+            raise ValueError("not plain")
+        count -= found
+        yield block
+    if count:
+        raise ValueError("cut short")
+
+
+class _Feed(io.RawIOBase):
+    """Blocks as a stream, so that one is checked while SciPy's threads parse the last."""
+
+    def __init__(self, header: bytes, blocks: Iterator[bytes]) -> None:
+        self._rest = memoryview(header)
+        self._blocks = blocks
+        self.error: BaseException | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            self._rest = self._rest or memoryview(next(self._blocks, b""))
+        except BaseException as error:  # kept from unwinding through C++; the stream just ends
+            self.error = error
+        size = min(len(buffer), len(self._rest))
+        buffer[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
+        return size

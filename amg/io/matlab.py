@@ -1,0 +1,51 @@
+"""MATLAB files up to version 7."""
+
+import struct
+import zlib
+from typing import IO
+
+import numpy as np
+from scipy import sparse
+
+from .limits import require_dense
+from .system import Stored, flatten
+
+_HEADER = 128
+_COMPRESSED = 15
+
+
+def read_matlab(stream: IO[bytes], size: int) -> dict[str, Stored]:
+    """Numeric variables, and the fields of structs such as SuiteSparse's `Problem`."""
+    import scipy.io
+
+    require_dense(_unpacked_size(stream, size))
+    stream.seek(0)
+    # The keyword is new in SciPy 1.15, and later versions warn without it.
+    options = {"spmatrix": False} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}
+    found: dict[str, Stored] = {}
+    for name, value in scipy.io.loadmat(stream, **options).items():
+        if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+            found |= {f"{name}.{field}": value[field].item() for field in value.dtype.names}
+        elif not name.startswith("__"):
+            found[name] = value
+    return {
+        name: value if sparse.issparse(value) else flatten(value)
+        for name, value in found.items()
+        if sparse.issparse(value) or (isinstance(value, np.ndarray) and value.size)
+    }
+
+
+def _unpacked_size(stream: IO[bytes], size: int) -> int:
+    """Check each variable's length against the file, which loadmat takes on trust."""
+    tag = struct.Struct("<II" if stream.read(_HEADER).endswith(b"IM") else ">II")
+    total, at = 0, _HEADER
+    while at + tag.size <= size:
+        stream.seek(at)
+        kind, length = tag.unpack(stream.read(tag.size))
+        at += tag.size + length
+        if kind == _COMPRESSED and at <= size:
+            _, length = tag.unpack(zlib.decompressobj().decompress(stream.read(1024), tag.size))
+        total += length
+    if at != size:
+        raise ValueError(f"the file is cut short: it ends at byte {size}, inside a variable")
+    return total

@@ -1,0 +1,77 @@
+"""The public readers."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from .formats import load
+from .system import System, as_matrix, as_system, as_vector, only_array
+from .triangle import stored_half
+
+
+def read(path: str | os.PathLike[str]) -> System:
+    """Read whichever of A, b and x0 a file holds.
+
+    The format is told from the content: Matrix Market (plain or gzip), .npy, .npz, PETSc binary,
+    MATLAB or hypre IJ text. A lone dense array is A if it is square and b otherwise. A bad file
+    raises ValueError, and one that cannot be opened OSError.
+    """
+    with _naming(path):
+        system = as_system(load(Path(path)))
+    if system.A is not None:
+        _remark_on_half(path, system.A)
+    return system
+
+
+def read_matrix(path: str | os.PathLike[str]) -> sparse.csr_array:
+    """Read a file's matrix, which may be rectangular."""
+    with _naming(path):
+        contents = load(Path(path))
+        A = as_system(contents).A if isinstance(contents, dict) else as_matrix(contents)
+        if A is None:
+            raise ValueError("holds a vector, not a matrix")
+    _remark_on_half(path, A)
+    return A
+
+
+def read_vector(path: str | os.PathLike[str]) -> np.ndarray:
+    """Read a file's b, or else its x0 or its only array, with shape (n,) or (n, k)."""
+    with _naming(path):
+        contents = load(Path(path))
+        if isinstance(contents, dict):
+            _, b, x0 = as_system(contents)
+            for vector in b, x0:
+                if vector is not None:
+                    return vector
+            if len(contents) > 1:
+                raise ValueError("holds no vector named b or x0")
+            contents = only_array(contents)
+        n = contents.shape[0] if sparse.issparse(contents) else 0
+        if n > 1 and contents.shape == (n, n):
+            raise ValueError("holds a square sparse matrix, not a vector")
+        return as_vector(contents)
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)}: {' '.join(str(error).split())}") from None
+    except MemoryError:
+        raise ValueError(f"{os.fspath(path)}: there is not enough memory to read it") from None
+
+
+def _remark_on_half(path: str | os.PathLike[str], A: sparse.csr_array) -> None:
+    if half := stored_half(A):
+        warnings.warn(
+            f"{os.fspath(path)}: the matrix is {half} triangular and probably half of a symmetric "
+            "one; if so, write 'symmetric' in its Matrix Market banner, or use "
+            "A + A.T - scipy.sparse.diags_array(A.diagonal())",
+            stacklevel=3,
+        )
