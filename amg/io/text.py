@@ -40,6 +40,8 @@ class Lines:
             self.number += 1
             self._body += len(line)
             if text := decode(line).strip():
+                if "\r" in text:
+                    raise ValueError(f"line {self.number}: lines end in a bare CR; use LF or CRLF")
                 return text
         raise ValueError("the file is cut short: it ends in its header")
 

@@ -116,6 +116,14 @@ def test_matlab(tmp_path, save, refused, packed):
     refused(path, "'K', 'M'; name the ones")
 
 
+@pytest.mark.parametrize(("at", "byte"), [(176, 255), (180, 0), (145, 8)])
+def test_matlab_damage_that_would_crash_loadmat(tmp_path, save, refused, at, byte):
+    scipy.io.savemat(tmp_path / "A.mat", {"A": A, "b": b})
+    data = bytearray((tmp_path / "A.mat").read_bytes())
+    data[at] = byte
+    refused(save(data), "damaged")
+
+
 def test_missing_file(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         read(tmp_path / "absent")
