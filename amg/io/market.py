@@ -64,6 +64,14 @@ def read_market(stream: IO[bytes], most_bytes: int) -> Stored:
         i, j, values = read_entries(lines, (rows, columns), field, count)
     if symmetry != "general":
         _check_triangle(lines, i, j, values, symmetry)
+        if values.all():  # adding halves takes less memory, but would drop stored zeros
+            mirror = _compress(j, i, values, (rows, rows))
+            mirror.sum_duplicates()
+            half = mirror.T.tocsr()
+            mirror.data = _mirrored(mirror.data, symmetry)
+            row = np.repeat(np.arange(rows, dtype=i.dtype), np.diff(mirror.indptr))
+            mirror.data[row == mirror.indices] = 0
+            return half + mirror
         off = i != j
         i, j = np.concatenate((i, j[off])), np.concatenate((j, i[off]))
         values = np.concatenate((values, _mirrored(values[off], symmetry)))

@@ -70,6 +70,7 @@ def test_spellings_give_one_matrix(save, blocks, spelling):
         ("3 3 4\n", "3 -3 4\n", "line 3: a size is negative"),
         ("3 3 4\n", "3 3 4000000000000\n", "line 3: the header promises"),
         ("3 3 4\n", "4000000000000 3 4\n", "GiB of memory"),
+        ("\n", "\r", "bare CR"),
         (CLEAN, "", "empty"),
     ],
 )
@@ -101,6 +102,15 @@ def test_symmetries(tmp_path, layout, symmetry):
     )
     scipy.io.mmwrite(tmp_path / "A.mtx", layout(M), symmetry=symmetry)
     assert_array_equal(read(tmp_path / "A.mtx").A.toarray(), M)
+
+
+@pytest.mark.parametrize("value", [0, 7])
+@pytest.mark.parametrize("entry", ["2 1", "1 2"])
+def test_either_triangle_is_mirrored_with_its_stored_zeros(save, entry, value):
+    text = BANNER.replace("general", "symmetric") + f"2 2 4\n1 1 1\n1 1 2\n{entry} {value}\n2 2 4"
+    A = read_matrix(save(text))
+    assert A.nnz == 4
+    assert_array_equal(A.toarray(), [[3, value], [value, 4]])
 
 
 def test_empty_rows_and_no_entries(save):
