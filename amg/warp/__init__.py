@@ -1,0 +1,63 @@
+"""The kernel layer: one Python source for CPU threads and GPU warps."""
+
+from amg.warp.device import (
+    MAX_GROUPS,
+    Device,
+    Program,
+    current,
+    empty,
+    grown,
+    put,
+    submit,
+    to_host,
+    zeros,
+)
+from amg.warp.kernel import kernel
+from amg.warp.language import (
+    Array,
+    Const,
+    Scalar,
+    atomic_add,
+    atomic_max,
+    compare_and_swap,
+    conj,
+    float_bits,
+    group,
+    group_size,
+    lowest_bit,
+    offset,
+    real,
+    registers,
+    sqrt,
+    thread,
+    unroll,
+    vote,
+    warp_size,
+    width,
+    worker,
+)
+from amg.warp.phases import phase, timed_phases
+from amg.warp.selection import gpu_count, on_gpu, select
+from amg.warp.teamwork import (
+    broadcast,
+    cast,
+    claim,
+    group_sum,
+    lane,
+    lanes,
+    leader,
+    lockstep,
+    pick,
+    prefix_count,
+    prefix_sum,
+    scramble,
+    scratch,
+    sync,
+    tally,
+    tally_max,
+    team_any,
+    team_max,
+    team_sum,
+    teams,
+    warp_teams,
+)

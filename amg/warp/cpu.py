@@ -1,0 +1,160 @@
+"""The CPU: Numba compiles each kernel once, serially, and one driver spreads it over threads.
+
+How a launch is cut into groups depends on its size alone, so sums do not depend on the threads.
+"""
+
+import ctypes
+import functools
+import importlib.metadata
+import importlib.util
+import os
+import struct
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from amg.warp import cache, language
+from amg.warp.device import Action, Device, Launch
+from amg.warp.kernel import Kernel, flatten
+from amg.warp.lowering import Lowering
+from amg.warp.symbols import Symbol
+
+_GRAIN = 12_000  # entries that are worth a group of their own
+_MOST_GROUPS = 128
+_KNOWN: dict[Any, Any] = {
+    language.width: 1,
+    language.warp_size: 1,
+    language.group_size: 1,
+    language.thread: 0,
+    language.item_stride: 1,
+    language.group: Symbol("group"),
+    language.worker: Symbol("worker"),
+    language.first_item: Symbol("first"),
+    language.last_item: Symbol("last"),
+}
+_HERE = Path(__file__).parent
+_compiled: dict[tuple[Any, ...], tuple[Any, int, struct.Struct]] = {}
+# Not every threading layer of Numba takes two callers, so a second caller runs its kernels
+# serially. A forked child does too, by finding the lock taken for good.
+_threads_in_use = threading.Lock()
+os.register_at_fork(after_in_child=lambda: _threads_in_use.acquire(blocking=False))
+
+
+@functools.cache
+def _toolchain() -> str:
+    return cache.digest((_HERE / "numba_words.py").read_text(), importlib.metadata.version("numba"))
+
+
+def _load(name: str, source: str) -> ModuleType:
+    """Import `source` from a file in the cache, beside which Numba keeps the machine code."""
+    stem = f"amg_{name}_{cache.digest(source, _toolchain())}"
+    with cache.entry(name, f"{stem}.py", source.encode) as path:
+        if stem not in sys.modules:
+            spec = importlib.util.spec_from_file_location(stem, path)
+            assert spec and spec.loader
+            module = sys.modules[stem] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(module)
+            except BaseException:
+                del sys.modules[stem]
+                raise
+    return sys.modules[stem]
+
+
+@functools.cache
+def _driver(name: str) -> ModuleType:
+    return _load(name, (_HERE / f"{name}.py").read_text())
+
+
+@functools.cache
+def _threaded_driver() -> ModuleType:
+    # Numba prefers TBB, whose threads share cores well with those of BLAS, but finds a copy in a
+    # virtual environment only once it is loaded.
+    if (tbb := Path(sys.prefix, "lib", "libtbb.so.12")).exists():
+        ctypes.CDLL(str(tbb))
+    return _driver("run_threaded")
+
+
+def _compile(kernel: Kernel, args: tuple[Any, ...]) -> tuple[Any, int, struct.Struct]:
+    lowering = Lowering(_KNOWN, "({yes} if {flag} else {no})")
+    parameters = kernel.lower(args, lowering)
+    lines = ["from amg.warp.numba_words import *", "@entry_point"]
+    lines.append(f"def {kernel.name}_(words, first, last, group, worker):")
+    layout = "qqq"
+    for k, (name, dtype, is_array) in enumerate(parameters):
+        word = f"words[{k}]"
+        is_float = dtype == "float64" and not is_array
+        value = f"array_data({word}, {dtype})" if is_array else word
+        lines.append(f"    {name} = {f'bits_float({word})' if is_float else value}")
+        layout += "d" if is_float else "q"
+    entry = getattr(_load(kernel.name, "\n".join([*lines, *lowering.lines, ""])), f"{kernel.name}_")
+    return entry, entry.address, struct.Struct(layout)
+
+
+def requested_threads() -> int:
+    """`AMG_NUM_THREADS`, `NUMBA_NUM_THREADS` or `OMP_NUM_THREADS` if set, else 0."""
+    for variable in ("AMG_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        if setting := os.environ.get(variable, "").split(",")[0].strip():
+            if not setting.isdecimal() or int(setting) < 1:
+                raise ValueError(f"{variable} must be a positive whole number, not {setting!r}")
+            return int(setting)
+    return 0
+
+
+def cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Cpu(Device):
+    name = "cpu"
+
+    def __init__(self, share: int = 0) -> None:
+        """`share` is the number of threads to use unless the environment sets one."""
+        self.threads = requested_threads() or share or cores()
+
+    def prepare(
+        self,
+        kernel: Kernel,
+        args: tuple[Any, ...],
+        length: float,
+        width: int,
+        group: int,
+        groups: int,
+    ) -> Launch:
+        key: list[Any] = [kernel]
+        values: list[Any] = []
+        flatten(args, np.ndarray, id, key, values)
+        if (code := _compiled.get(signature := tuple(key))) is None:
+            code = _compiled[signature] = _compile(kernel, args)
+        n = args[0]
+        groups = groups or max(1, min(n, _MOST_GROUPS, int(n * (length + 1)) // _GRAIN))
+        return Launch(code, groups, values, args)
+
+    def run(self, launch: Launch) -> None:
+        self._execute(_encode(launch), launch.groups > 1)
+
+    def fuse(self, launches: list[Launch]) -> Action:
+        words = b"".join(map(_encode, launches))
+        threaded = any(launch.groups > 1 for launch in launches)
+        return functools.partial(self._execute, words, threaded, launches)
+
+    def _execute(self, packed: bytes, threaded: bool, _alive: Any = None) -> None:
+        words = np.frombuffer(packed, np.int64)
+        if threaded and self.threads > 1 and _threads_in_use.acquire(blocking=False):
+            try:
+                _threaded_driver().run(words, self.threads)
+            finally:
+                _threads_in_use.release()
+        else:
+            _driver("run_serial").run(words)
+
+
+def _encode(launch: Launch) -> bytes:
+    """Words: the length of this record, the entry point, the groups, then the arguments."""
+    _, address, layout = launch.code
+    return layout.pack(layout.size // 8, address, launch.groups, *launch.values)

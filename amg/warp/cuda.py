@@ -1,0 +1,116 @@
+"""The GPU: CuPy transpiles each kernel and NVRTC compiles it. Work goes to the current stream."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from amg.warp import cache, cupy_words, language, teamwork
+from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
+from amg.warp.kernel import Kernel, flatten
+from amg.warp.lanes import LaneDevice
+from amg.warp.lowering import Lowering
+
+_address = operator.attrgetter("data.ptr")
+_compiled: dict[tuple[Any, ...], tuple[Any, tuple[int], int]] = {}
+
+
+@functools.cache
+def _toolchain() -> str:
+    versions = f"{cupy.__version__} {cupy.cuda.nvrtc.getVersion()}"
+    return cache.digest(Path(cupy_words.__file__).read_text(), versions)
+
+
+def build(kernel: Kernel, args: tuple[Any, ...], shape: Shape, arch: str) -> tuple[Path, bool]:
+    """The kernel's cubin, and whether it sums over its launch. This needs no GPU."""
+    words = (language.width, language.warp_size, language.group_size)
+    known: dict[Callable[..., Any], int] = dict(zip(words, shape, strict=True))
+    lowering = Lowering(known, "choose({flag}, {yes}, {no})")
+    parameters = kernel.lower(args, lowering)
+    narrow = [name for name, dtype, is_array in parameters if dtype == "int32" and not is_array]
+    names = [f"{name}_wide" if name in narrow else name for name, _, _ in parameters]
+    lines = [f"def {kernel.name}_({', '.join(names)}):"]
+    lines += [f"    {name} = int32({name}_wide)" for name in narrow]
+    source = "\n".join([*lines, *lowering.lines, ""])
+
+    def make() -> bytes:
+        return cupy_words.compile_cubin(cupy_words.transpile(source, parameters, shape), arch)
+
+    key = cache.digest(source, repr((parameters, shape, arch)), _toolchain())
+    with cache.entry(kernel.name, f"{kernel.name}_{key}.cubin", make) as path:
+        return path, bool({teamwork.group_sum, teamwork.tally_max} & lowering.inlined)
+
+
+class Cuda(LaneDevice):
+    xp = cupy
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.name = f"cuda:{index}"
+
+    @contextmanager
+    def active(self) -> Iterator[Device]:
+        with cupy.cuda.Device(self.index), super().active():
+            yield self
+
+    def prepare(
+        self,
+        kernel: Kernel,
+        args: tuple[Any, ...],
+        length: float,
+        width: int,
+        group: int,
+        groups: int,
+    ) -> Launch:
+        shape = self.shape(args[0], length, width, group)
+        key: list[Any] = [kernel, shape, self.index]
+        values: list[Any] = []
+        flatten(args, cupy.ndarray, _address, key, values)
+        if (code := _compiled.get(signature := tuple(key))) is None:
+            path, reduces = build(kernel, args, shape, cupy.cuda.Device().compute_capability)
+            function, resident = cupy_words.load(path, f"{kernel.name}_", shape.group)
+            # A kernel that sums gets one wave of groups, which strides through the rows.
+            most = min(resident, MAX_GROUPS) if reduces else 2**31 - 1
+            code = _compiled[signature] = function, (shape.group,), most
+        return Launch(code, groups or min(shape.groups_for(args[0]), code[2]), values, args)
+
+    def run(self, launch: Launch) -> None:
+        function, block, _ = launch.code
+        function((launch.groups,), block, tuple(launch.values))
+
+    def fuse(self, launches: list[Launch]) -> Action:
+        run_all = super().fuse(launches)
+        if len(launches) < 3:
+            return run_all
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                run_all()
+            finally:
+                graph = stream.end_capture()
+        return lambda _alive=launches: graph.launch()  # type: ignore[misc]
+
+    def copy(self, target: Any, source: Any) -> None:
+        target.data.copy_from_device_async(source.data, source.nbytes)
+
+    def put(self, array: Any, dtype: Any = None) -> Any:
+        if not isinstance(array, cupy.ndarray):
+            return cupy.asarray(np.ascontiguousarray(array, dtype))
+        if array.device.id != self.index:
+            array = array.copy()
+        return cupy.ascontiguousarray(array, dtype)
+
+    def pinned(self, size: int, dtype: Any) -> np.ndarray:
+        return cupyx.empty_pinned(size, dtype)
+
+    def queue(self) -> int:
+        return cupy.cuda.get_current_stream().ptr
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()

@@ -1,0 +1,170 @@
+"""Where arrays live and kernels run. One device is current in each thread."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from amg.warp.language import Array
+
+if TYPE_CHECKING:
+    from amg.warp.kernel import Kernel
+
+MAX_GROUPS = 4096
+"""The most groups in a launch whose groups each leave a partial sum."""
+
+Action = Callable[[], Any]
+_current: ContextVar[Device] = ContextVar("device")
+_tape: ContextVar[list[Any] | None] = ContextVar("tape", default=None)
+
+
+class Shape(NamedTuple):
+    """Threads in a team, a warp and a group."""
+
+    width: int
+    warp: int
+    group: int
+
+    def groups_for(self, n: int) -> int:
+        return -(-n * self.width // self.group)
+
+
+class Launch(NamedTuple):
+    """A compiled kernel with its arguments, ready to run any number of times."""
+
+    code: Any
+    groups: int
+    values: list[Any]
+    args: tuple[Any, ...]  # keeps the arrays alive
+
+
+class Device(ABC):
+    name: str
+    xp: Any = np
+    warp = 1
+    threads = 1
+    forced_width = 0
+    """For tests: the width of every launch that leaves it to the device."""
+
+    @abstractmethod
+    def prepare(
+        self,
+        kernel: Kernel,
+        args: tuple[Any, ...],
+        length: float,
+        width: int,
+        group: int,
+        groups: int,
+    ) -> Launch:
+        """Compile if need be. Zero for `width`, `group` or `groups` leaves it to the device."""
+
+    @abstractmethod
+    def run(self, launch: Launch) -> None: ...
+
+    def fuse(self, launches: list[Launch]) -> Action:
+        """One call that runs all the launches in order."""
+
+        def run_all() -> None:
+            for launch in launches:
+                self.run(launch)
+
+        return run_all
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        return self.xp.empty(size, dtype)
+
+    def zeros(self, size: int, dtype: Any) -> Array:
+        return self.xp.zeros(size, dtype)
+
+    def copy(self, target: Array, source: Array) -> None:
+        """Fill the start of `target` from an array of the same type."""
+        target[: source.size] = source
+
+    def put(self, array: Array, dtype: Any = None) -> Array:
+        """A contiguous array on this device, not copied if it already is one."""
+        return np.ascontiguousarray(to_host(array), dtype)
+
+    def pinned(self, size: int, dtype: Any) -> np.ndarray:
+        """Host memory that the device copies to and from quickly."""
+        return np.empty(size, dtype)
+
+    def queue(self) -> int:
+        """The stream that work goes to; work space may be reused only within one."""
+        return 0
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for all work that has been launched."""
+
+    @contextmanager
+    def active(self) -> Iterator[Device]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+
+def current() -> Device:
+    return _current.get()
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array.get() if hasattr(array, "__cuda_array_interface__") else array
+
+
+def empty(size: int, dtype: Any) -> Array:
+    return _current.get().empty(size, dtype)
+
+
+def zeros(size: int, dtype: Any) -> Array:
+    return _current.get().zeros(size, dtype)
+
+
+def put(array: Array, dtype: Any = None) -> Array:
+    return _current.get().put(array, dtype)
+
+
+def grown(array: Array, size: int) -> Array:
+    """A new array of `size` entries that starts with those of `array`."""
+    result = empty(size, array.dtype)
+    _current.get().copy(result, array)
+    return result
+
+
+def submit(step: Launch | Action) -> None:
+    """Run a launch or a host action now, or add it to the recording."""
+    if (tape := _tape.get()) is not None:
+        tape.append(step)
+    elif isinstance(step, Launch):
+        _current.get().run(step)
+    else:
+        step()
+
+
+class Program:
+    """The steps that a function submits, recorded once, without running them, and then replayed.
+
+    Each run of launches between host actions becomes one CUDA graph or one compiled call.
+    """
+
+    def __init__(self, function: Action) -> None:
+        tape: list[Any] = []
+        token = _tape.set(tape)
+        try:
+            self.result = function()
+        finally:
+            _tape.reset(token)
+        self._actions: list[Action] = []
+        for launches, run in itertools.groupby(tape, lambda step: isinstance(step, Launch)):
+            steps = list(run)
+            self._actions += [current().fuse(steps)] if launches else steps
+
+    def __call__(self) -> None:
+        for action in self._actions:
+            action()

@@ -1,0 +1,156 @@
+"""The primitive words for Numba. Generated CPU kernels import everything here."""
+
+from collections.abc import Callable
+from math import sqrt  # noqa: F401
+from typing import Any
+
+from llvmlite import ir
+from numba import cfunc, extending, types
+from numba.core import cgutils
+from numpy import (  # noqa: F401
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+)
+
+intrinsic: Any = extending.intrinsic
+_WORDS = types.CPointer(types.int64)
+_ENTRY = types.void(_WORDS, types.int64, types.int64, types.int64, types.int64)
+_I64 = ir.IntType(64)
+
+
+def entry_point(function: Callable[..., None]) -> Any:
+    """Compile `function(arguments, first item, last item, group, worker)`."""
+    # No reassociation: sums keep their order, and short rows stay free of vector gathers.
+    return cfunc(_ENTRY, cache=True, error_model="numpy", fastmath={"contract"})(function)
+
+
+def _word(result: Any, emit: Callable[..., Any], *argument_types: Any) -> Any:
+    return result(*argument_types), lambda context, builder, _, args: emit(context, builder, *args)
+
+
+@intrinsic
+def array_data(_: Any, address: Any, dtype: Any) -> Any:
+    """The data of the NumPy array whose `id` is given, read as `PyArray_DATA` reads it.
+
+    Asking each array in Python would cost more than a small kernel does.
+    """
+    pointer = types.CPointer(dtype.instance_type)
+
+    def emit(context: Any, builder: Any, address: Any, _: Any) -> Any:
+        field = builder.add(address, _I64(object.__basicsize__))
+        return builder.load(builder.inttoptr(field, context.get_value_type(pointer).as_pointer()))
+
+    return _word(pointer, emit, types.int64, dtype)
+
+
+@intrinsic
+def call_entry(
+    _: Any, code: Any, words: Any, first: Any, last: Any, group: Any, worker: Any
+) -> Any:
+    def emit(_: Any, builder: Any, code: Any, *args: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+        builder.call(builder.inttoptr(code, signature.as_pointer()), args)
+
+    return _word(types.void, emit, types.int64, _WORDS, *[types.int64] * 4)
+
+
+@intrinsic
+def bits_float(_: Any, bits: Any) -> Any:
+    return _word(types.float64, lambda _, b, x: b.bitcast(x, ir.DoubleType()), types.int64)
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    return _word(types.int64, lambda _, b, x: b.bitcast(x, _I64), types.float64)
+
+
+@intrinsic(prefer_literal=True)
+def shared(_: Any, dtype: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        item = context.get_data_type(dtype.instance_type)
+        return cgutils.alloca_once(builder, item, size=size.literal_value)
+
+    return _word(types.CPointer(dtype.instance_type), emit, dtype, size)
+
+
+@intrinsic
+def offset(_: Any, array: Any, start: Any) -> Any:
+    return _word(array, lambda _, b, p, k: b.gep(p, [k]), array, types.int64)
+
+
+def _atomic(operation: str, result: Any, array: Any) -> Any:
+    def emit(_: Any, builder: Any, pointer: Any, index: Any, value: Any) -> Any:
+        return builder.atomic_rmw(operation, builder.gep(pointer, [index]), value, "monotonic")
+
+    return _word(result, emit, array, types.int64, array.dtype)
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, value: Any) -> Any:
+    return _atomic("add", array.dtype, array)
+
+
+@intrinsic
+def atomic_max(_: Any, array: Any, index: Any, value: Any) -> Any:
+    return _atomic("max", array.dtype, array)
+
+
+@intrinsic
+def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, pointer: Any, index: Any, expected: Any, value: Any) -> Any:
+        outcome = builder.cmpxchg(builder.gep(pointer, [index]), expected, value, "monotonic")
+        return builder.extract_value(outcome, 0)
+
+    return _word(array.dtype, emit, array, types.int64, array.dtype, array.dtype)
+
+
+@intrinsic
+def popcount(_: Any, bits: Any) -> Any:
+    return _word(types.int64, lambda _, b, x: b.ctpop(x), types.int64)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return _word(types.int64, lambda _, b, x: b.cttz(x, cgutils.true_bit), types.int64)
+
+
+@intrinsic
+def quotient(_: Any, a: Any, b: Any) -> Any:
+    return _word(types.int64, lambda _, builder, x, y: builder.udiv(x, y), types.int64, types.int64)
+
+
+@intrinsic
+def remainder(_: Any, a: Any, b: Any) -> Any:
+    return _word(types.int64, lambda _, builder, x, y: builder.urem(x, y), types.int64, types.int64)
+
+
+@intrinsic
+def real(_: Any, value: Any) -> Any:
+    if isinstance(value, types.Complex):
+        return _word(value.underlying_float, lambda _, b, z: b.extract_value(z, 0), value)
+    return _word(value, lambda _, b, x: x, value)
+
+
+@intrinsic
+def conj(_: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, z: Any) -> Any:
+        return builder.insert_value(z, builder.fneg(builder.extract_value(z, 1)), 1)
+
+    return _word(value, emit if isinstance(value, types.Complex) else lambda _, b, x: x, value)
+
+
+@intrinsic
+def pointer_to(_: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        return context.make_array(array)(context, builder, value).data
+
+    return _word(types.CPointer(array.dtype), emit, array)
