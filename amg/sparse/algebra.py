@@ -1,0 +1,97 @@
+"""Products and transposes across ranks: fetch the rows that are needed, then work locally."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from amg.sparse import spgemm
+from amg.sparse import transpose as local_transpose
+from amg.sparse.assembly import Hook
+from amg.sparse.halo import Halo
+from amg.sparse.matrix import GlobalRows, Matrix
+from amg.sparse.partition import Numbering, Partition
+from amg.sparse.stacking import renumber_ghosts, stack
+from amg.warp import Array, put, to_host
+
+
+def _appended(B: Matrix, more: GlobalRows) -> Matrix:
+    if not more.lengths.size:
+        return Matrix(B.local, B.rows, B.columns, B.ghosts)
+    ghosts, owned = np.union1d(B.ghosts, more.foreign(B.columns)), B.columns.owned
+    local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size)
+    renumber_ghosts(local.row_range(0, B.local.n_rows), owned, np.searchsorted(ghosts, B.ghosts))
+    return Matrix(local, B.rows, B.columns, ghosts)
+
+
+def with_ghost_rows(B: Matrix, halo: Halo) -> Matrix:
+    """B followed by its rows for the halo's ghosts. Owned columns keep their numbers."""
+    if halo.idle:
+        return Matrix(B.local, B.rows, B.columns, B.ghosts)
+    outgoing = B.global_rows(halo.sent).split(halo.targets)
+    incoming = B.comm.deliver(outgoing, list(halo.sources))
+    return _appended(B, GlobalRows.join(list(incoming.values()), B.dtype))
+
+
+def multiply(
+    A: Matrix, B: Matrix, hook: Callable[[Numbering], Hook] | None = None, most: float = math.inf
+) -> Matrix:
+    """A B. `hook`, given the product's columns, leaves at `most` so many entries of each row."""
+    B = with_ghost_rows(B, A.halo)
+    local = spgemm.multiply(A.local, B.local, hook and hook(B.numbering), most)
+    return Matrix(local, A.rows, B.columns, B.ghosts).without_idle_ghosts()
+
+
+def triple_product(R: Matrix, A: Matrix, P: Matrix) -> Matrix:
+    A = with_ghost_rows(A, R.halo)
+    P = with_ghost_rows(P, A.halo)
+    local = spgemm.triple_product(R.local, A.local, P.local)
+    return Matrix(local, R.rows, P.columns, P.ghosts).without_idle_ghosts()
+
+
+def transpose(A: Matrix, conjugate: bool = False) -> Matrix:
+    """Each owner of a ghost column is sent its part of the rows, and transposes it with its own."""
+    numbers, received = A.ghosts[:0], []
+    if not A.halo.idle:
+        boundary = A.boundary()
+        border = A.global_rows(boundary)
+        row_of = np.repeat(to_host(boundary).astype(np.int64) + A.rows.first, border.lengths)
+        outgoing = {}
+        for rank in A.halo.sources:
+            first, last = A.columns.offsets[rank : rank + 2]
+            theirs = (border.cols >= first) & (border.cols < last)
+            rows, lengths = np.unique(row_of[theirs], return_counts=True)
+            vals = None if border.vals is None else border.vals[theirs]
+            outgoing[rank] = rows, GlobalRows(lengths, border.cols[theirs], vals)
+        incoming = A.comm.deliver(outgoing, list(A.halo.targets)).values()
+        numbers = np.concatenate([numbers, *(rows for rows, _ in incoming)])
+        received = [part for _, part in incoming]
+    local = _appended(A, GlobalRows.join(received, A.dtype)).local if received else A.local
+    T = local_transpose.transpose(local, A.columns.owned, conjugate)
+    return Matrix(T, A.columns, A.rows, numbers)
+
+
+def _routes(old: Partition, new: Partition) -> tuple[dict[int, slice], list[int]]:
+    """The new owners of this rank's rows, and the old owners of those that it gets."""
+    return new.split(np.arange(old.first, old.last)), list(
+        old.split(np.arange(new.first, new.last))
+    )
+
+
+def moved(A: Matrix, rows: Partition, columns: Partition) -> Matrix:
+    """The same matrix under other partitions. It passes through the host."""
+    if rows.same(A.rows) and columns.same(A.columns):
+        return A
+    parts, senders = _routes(A.rows, rows)
+    incoming = A.comm.deliver(A.global_rows().split(parts), senders)
+    return Matrix.from_global(GlobalRows.join(list(incoming.values()), A.dtype), rows, columns)
+
+
+def moved_vector(x: Array, old: Partition, new: Partition) -> Array:
+    """A flat array with the same number of entries for each row, under another partition."""
+    if new.same(old):
+        return x
+    parts, senders = _routes(old, new)
+    rows = to_host(x).reshape(old.owned, -1 if old.owned else 0)
+    incoming = old.comm.deliver({rank: rows[part].ravel() for rank, part in parts.items()}, senders)
+    return put(np.concatenate([np.empty(0, x.dtype), *incoming.values()]))

@@ -1,0 +1,43 @@
+"""A sparser coarse matrix: small entries are added to the diagonal, which keeps the row sums."""
+
+from typing import NamedTuple
+
+from amg.sparse.csr import Csr
+from amg.sparse.matrix import Matrix
+from amg.sparse.selection import Picks, select
+from amg.sparse.survey import row_norms
+from amg.warp import Array, cast, leader, team_sum
+
+
+class _Large(NamedTuple):
+    A: Csr
+    diagonal: Array
+    tolerance: float
+    funcs: Array
+
+    def picks(self, row: int) -> Picks:
+        zero = cast(self.diagonal, 0)
+        lumped, mine = zero, abs(self.diagonal[row])
+        for j, a, live in self.A.steps(row):
+            small = abs(a) < self.tolerance * min(mine, abs(self.diagonal[j]))
+            if self.funcs is not None:
+                small &= self.funcs[j] == self.funcs[row]
+            lumped += a if live & (small | (j == row)) else zero
+            yield live & (not small) & (j != row), j, a
+        lumped = team_sum(lumped)
+        yield leader(), row, lumped
+
+
+def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> Matrix:
+    """Drop a_ij below `tolerance` times the smaller of |a_ii| and |a_jj|, among unknowns of a kind.
+
+    The bound is symmetric in i and j, and lies just off the round number, so that a_ij and a_ji of
+    a symmetric matrix go together although rounding parts them.
+    """
+    if not tolerance:
+        return A
+    local, diagonal = A.local, A.halo.extend(row_norms(A.local).diagonal)
+    funcs = None if funcs is None else A.halo.extend(funcs)
+    rule = _Large(local, diagonal, tolerance * (1 - 3.1e-9), funcs)
+    sparser = select(rule, local.n_rows, local.n_cols, A.dtype, local.length)
+    return A.holding(sparser).without_idle_ghosts()

@@ -1,0 +1,152 @@
+"""A rank's rows of a matrix, with columns numbered [owned | ghost]."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amg.sparse.comm import SELF, Comm
+from amg.sparse.csr import Csr
+from amg.sparse.halo import Halo
+from amg.sparse.partition import Numbering, Partition
+from amg.sparse.scan import nonzero
+from amg.sparse.selection import submatrix
+from amg.sparse.stacking import renumber_ghosts
+from amg.warp import Array, empty, kernel, leader, put, team_any, teams, to_host, zeros
+
+NO_GHOSTS = np.empty(0, np.int64)
+
+
+class GlobalRows(NamedTuple):
+    """Packed rows on the host with global columns: the form in which rows travel."""
+
+    lengths: np.ndarray
+    cols: np.ndarray
+    vals: Any
+
+    @classmethod
+    def join(cls, parts: list[GlobalRows], dtype: Any) -> GlobalRows:
+        lengths = np.concatenate([NO_GHOSTS, *(part.lengths for part in parts)])
+        cols = np.concatenate([NO_GHOSTS, *(part.cols for part in parts)])
+        if dtype is None:
+            return cls(lengths, cols, None)
+        return cls(lengths, cols, np.concatenate([np.empty(0, dtype), *(p.vals for p in parts)]))
+
+    def split(self, parts: dict[int, slice]) -> dict[int, GlobalRows]:
+        indptr = self.indptr()
+        spans = {rank: slice(indptr[p.start], indptr[p.stop]) for rank, p in parts.items()}
+        return {
+            rank: GlobalRows(
+                self.lengths[parts[rank]], self.cols[s], None if self.vals is None else self.vals[s]
+            )
+            for rank, s in spans.items()
+        }
+
+    def indptr(self) -> np.ndarray:
+        return np.concatenate([[0], self.lengths.cumsum()])
+
+    def foreign(self, columns: Partition) -> np.ndarray:
+        """The sorted columns that other ranks own."""
+        return np.unique(self.cols[(self.cols < columns.first) | (self.cols >= columns.last)])
+
+    def localised(self, columns: Partition, ghosts: np.ndarray) -> Csr:
+        cols = self.cols - columns.first
+        away = np.flatnonzero((cols < 0) | (cols >= columns.owned))
+        cols[away] = columns.owned + np.searchsorted(ghosts, self.cols[away])
+        vals = None if self.vals is None else put(self.vals)
+        indptr, n_cols = put(self.indptr(), np.int32), columns.owned + ghosts.size
+        return Csr.packed(indptr, put(cols, np.int32), vals, n_cols)
+
+
+@kernel
+def _mark_ghosts(n: int, A: Csr, owned: int, rows: Array, ghosts: Array) -> None:
+    for row in teams(n):
+        found = False
+        for j, _ in A.entries(row):
+            if j >= owned:
+                found = True
+                ghosts[j - owned] = 1
+        found = team_any(found)
+        if leader():
+            rows[row] = 1 if found else 0
+
+
+class Matrix:
+    """`ghosts` holds the sorted global numbers of the columns that follow the owned ones.
+
+    `local` may hold, after this rank's rows, those of some ghosts.
+    """
+
+    def __init__(
+        self, local: Csr, rows: Partition, columns: Partition, ghosts: np.ndarray = NO_GHOSTS
+    ) -> None:
+        self.local, self.rows, self.columns, self.ghosts = local, rows, columns, ghosts
+
+    @classmethod
+    def serial(cls, local: Csr) -> Matrix:
+        return cls(local, Partition.of(local.n_rows, SELF), Partition.of(local.n_cols, SELF))
+
+    @classmethod
+    def from_global(cls, mine: GlobalRows, rows: Partition, columns: Partition) -> Matrix:
+        ghosts = mine.foreign(columns)
+        return cls(mine.localised(columns, ghosts), rows, columns, ghosts)
+
+    @property
+    def comm(self) -> Comm:
+        return self.rows.comm
+
+    @property
+    def dtype(self) -> Any:
+        return self.local.dtype
+
+    @cached_property
+    def halo(self) -> Halo:
+        """Collective on first use."""
+        return Halo(self.columns, self.ghosts)
+
+    @cached_property
+    def nnz(self) -> int:
+        """Entries on all ranks. Collective on first use."""
+        return self.comm.sum(self.local.nnz)
+
+    @cached_property
+    def numbering(self) -> Numbering:
+        ghosts = put(self.ghosts) if self.ghosts.size else empty(0, np.int64)
+        return Numbering(np.int64(self.columns.first), self.columns.owned, ghosts)
+
+    def holding(self, local: Csr) -> Matrix:
+        """Other entries on the same rows and columns; the halo is shared if there is one yet."""
+        other = Matrix(local, self.rows, self.columns, self.ghosts)
+        vars(other).update({k: v for k, v in vars(self).items() if k in ("halo", "numbering")})
+        return other
+
+    def global_rows(self, rows: Array = None) -> GlobalRows:
+        part = submatrix(self.local, rows)
+        cols = to_host(part.cols).astype(np.int64)
+        away = np.flatnonzero(cols >= self.columns.owned)
+        ghosts = self.ghosts[cols[away] - self.columns.owned]
+        cols += self.columns.first
+        cols[away] = ghosts
+        lengths = (to_host(part.stop) - to_host(part.start)).astype(np.int64)
+        return GlobalRows(lengths, cols, to_host(part.vals))
+
+    def _marks(self) -> tuple[Array, Array]:
+        n, graph = self.local.n_rows, self.local._replace(vals=None)
+        rows, ghosts = empty(n, np.uint8), zeros(self.ghosts.size, np.uint8)
+        _mark_ghosts(n, graph, self.columns.owned, rows, ghosts, length=graph.length)
+        return rows, ghosts
+
+    def boundary(self) -> Array:
+        """The rows that have an entry in a ghost column."""
+        return nonzero(self._marks()[0]) if self.ghosts.size else empty(0, np.int32)
+
+    def without_idle_ghosts(self) -> Matrix:
+        """The matrix less the ghost columns that hold no entry. This one is used up."""
+        if not self.ghosts.size:
+            return Matrix(self.local, self.rows, self.columns)
+        used, owned = to_host(self._marks()[1]) != 0, self.columns.owned
+        renumber_ghosts(self.local, owned, used.cumsum() - used)
+        local = self.local._replace(n_cols=owned + int(used.sum()))
+        return Matrix(local, self.rows, self.columns, self.ghosts[used])

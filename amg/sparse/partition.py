@@ -1,0 +1,66 @@
+"""Which rank owns which rows, and the global numbers of a rank's columns."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from amg.sparse.comm import Comm
+from amg.sparse.csr import check_count
+from amg.warp import Array, current
+
+
+class Partition:
+    """Rank r owns the numbers from `offsets[r]` up to `offsets[r + 1]`."""
+
+    def __init__(self, offsets: np.ndarray, comm: Comm) -> None:
+        self.offsets, self.comm = offsets, comm
+        self.first, self.last = int(offsets[comm.rank]), int(offsets[comm.rank + 1])
+        self.owned, self.total = self.last - self.first, int(offsets[-1])
+
+    @classmethod
+    def of(cls, owned: int, comm: Comm) -> Partition:
+        counts = comm.allgather(int(owned))
+        check_count(max(counts), "rows")
+        return cls(np.array([0, *counts], np.int64).cumsum(), comm)
+
+    def same(self, other: Partition) -> bool:
+        return self.comm is other.comm and np.array_equal(self.offsets, other.offsets)
+
+    def split(self, numbers: np.ndarray) -> dict[int, slice]:
+        """The part of some sorted global numbers that each of their owners has."""
+        cuts = np.searchsorted(numbers, self.offsets)
+        return {
+            int(r): slice(int(cuts[r]), int(cuts[r + 1])) for r in np.flatnonzero(np.diff(cuts))
+        }
+
+    def merged(self, least: int) -> Partition:
+        """The same numbers on fewer ranks, which own `least` of them or more on average."""
+        holders = np.flatnonzero(np.diff(self.offsets))
+        wanted = max(1, self.total // least)
+        if holders.size <= wanted:
+            return self
+        kept = holders[np.arange(wanted) * holders.size // wanted]
+        firsts = np.append(self.offsets[kept], self.total)
+        return Partition(firsts[np.searchsorted(kept, np.arange(self.comm.size + 1))], self.comm)
+
+
+class Numbering(NamedTuple):
+    """In a kernel: from [owned | ghost] columns to global ones."""
+
+    first: np.int64
+    owned: int
+    ghosts: Array
+
+    def of(self, j: int) -> np.int64:
+        return self.first + j if j < self.owned else self.ghosts[j - self.owned]
+
+
+def count_blocks(n: int) -> int:
+    """The blocks of rows in which sequential work is done: one a thread, unless they get small."""
+    return max(1, min(current().threads, n // 4000))
+
+
+def block_bounds(block: int, blocks: int, n: int) -> tuple[int, int]:
+    return n * block // blocks, n * (block + 1) // blocks

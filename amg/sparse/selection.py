@@ -1,0 +1,69 @@
+"""A matrix whose entries are picked from another's: count, scan, fill."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from amg.sparse.csr import Csr, values
+from amg.sparse.scan import scan
+from amg.warp import Array, Scalar, empty, kernel, leader, pick, prefix_count, team_sum, teams
+
+Picks = Iterator[tuple[Scalar, int, Scalar]]
+
+
+class Rule(Protocol):
+    def picks(self, row: int) -> Picks:
+        """In lockstep, each lane's candidate: whether it is kept, its column and its value."""
+
+
+@kernel
+def _count(n: int, rule: Rule, counts: Array) -> None:
+    for row in teams(n):
+        count = 0
+        for keep, _, _ in rule.picks(row):
+            count += 1 if keep else 0
+        count = team_sum(count)
+        if leader():
+            counts[row] = count
+
+
+@kernel
+def _fill(n: int, rule: Rule, out: Csr) -> None:
+    for row in teams(n):
+        at = out.start[row]
+        for keep, j, value in rule.picks(row):
+            before, count = prefix_count(keep)
+            if keep:
+                out.cols[at + before] = j
+                if out.vals is not None:
+                    out.vals[at + before] = value
+            at += count
+
+
+def select(rule: Rule, n_rows: int, n_cols: int, dtype: Any, length: float) -> Csr:
+    """The rows that `rule` picks, packed in order; it looks at `length` entries a row."""
+    counts = empty(n_rows, np.int32)
+    _count(n_rows, rule, counts, length=length)
+    indptr, nnz = scan(counts)
+    out = Csr.packed(indptr, empty(nnz, np.int32), values(nnz, dtype), n_cols)
+    _fill(n_rows, rule, out, length=length)
+    return out
+
+
+class _Window(NamedTuple):
+    A: Csr
+    rows: Array
+    first: int
+    last: int
+
+    def picks(self, row: int) -> Picks:
+        for j, a, live in self.A.steps(pick(self.rows, row)):
+            yield live and j >= self.first and j < self.last, j - self.first, a
+
+
+def submatrix(A: Csr, rows: Array = None, first: int = 0, last: int | None = None) -> Csr:
+    """A packed copy of the listed rows and of the columns from `first` up to `last`."""
+    last = A.n_cols if last is None else last
+    n_rows = A.n_rows if rows is None else rows.size
+    return select(_Window(A, rows, first, last), n_rows, last - first, A.dtype, A.length)

@@ -1,0 +1,161 @@
+"""A matrix as the solve phase uses it: one kernel for product, residual and Jacobi sweep."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amg.sparse.csr import Csr
+from amg.sparse.halo import Exchange, Halo, gather
+from amg.sparse.matrix import Matrix
+from amg.sparse.selection import submatrix
+from amg.sparse.storage import Ell, Layout, Scaling, scaled
+from amg.sparse.sums import Dot
+from amg.warp import (
+    Array,
+    Const,
+    Scalar,
+    cast,
+    conj,
+    kernel,
+    leader,
+    pick,
+    registers,
+    team_sum,
+    teams,
+    unroll,
+)
+
+
+def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None:
+    """Add this lane's share of a row times K interleaved vectors to `sums`."""
+    for j, a in M.entries(row):
+        for r in unroll(K):
+            sums[r] += a * x[j * K + r]
+
+
+@kernel
+def _apply(
+    n: int,
+    rows: Array,
+    M: Any,
+    x: Array,
+    b: Array,
+    y: Array,
+    alpha: Any,
+    beta: float,
+    gamma: float,
+    dot: Any,
+    K: Const,
+) -> None:
+    if dot is not None:
+        w, slots, slot = dot
+        terms = slots.zeros()
+    for item in teams(n):
+        row = pick(rows, item)
+        own, products = registers(K, cast(y, 0)), registers(K, cast(y, 0))
+        # Loaded first, so that they are on their way while the row is.
+        for r in unroll(K):
+            if b is not None:
+                own[r] = cast(y, beta) * b[row * K + r]
+            if alpha is not None:
+                own[r] += cast(y, alpha) * x[row * K + r]
+        row_products(M, item, x, products, K)
+        for r in unroll(K):
+            result = own[r] + cast(y, gamma) * team_sum(products[r])
+            if leader():
+                if dot is not None:
+                    terms[r] += conj(cast(slots.totals, w[row * K + r])) * result
+                y[row * K + r] = result
+    if dot is not None:
+        slots.deposit(slot, terms)
+
+
+def add_product(
+    y: Array, rows: Array, M: Csr, x: Array, gamma: float, k: int, keep: bool = True
+) -> None:
+    """y[rows] += gamma M x, or without `keep`, y[rows] = gamma M x."""
+    b = y if keep else None
+    _apply(rows.size, rows, M, x, b, y, None, 1.0, gamma, None, Const(k), length=M.length)
+
+
+class Border:
+    """A matrix's entries in ghost columns, on the rows that have any."""
+
+    def __init__(self, halo: Halo, rows: Array, block: Csr) -> None:
+        self.halo, self.rows, self.block = halo, rows, block
+
+    @classmethod
+    def of(cls, A: Matrix) -> Border | None:
+        if A.halo.idle:
+            return None
+        rows = A.boundary()
+        return cls(A.halo, rows, submatrix(A.local, rows, A.columns.owned))
+
+    def scaled(self, scaling: Scaling, dtype: Any) -> Border:
+        left = None if scaling.left is None else gather(scaling.left, self.rows)
+        right = (
+            None if scaling.right is None else self.halo.extend(scaling.right)[self.halo.owned :]
+        )
+        return Border(self.halo, self.rows, scaled(self.block, Scaling(left, right), dtype))
+
+    def send(self, x: Array, k: int) -> Exchange:
+        exchange = Exchange(self.halo, x.dtype, k)
+        exchange.start(x)
+        return exchange
+
+    def add(self, exchange: Exchange, y: Array, gamma: float, k: int) -> None:
+        exchange.finish()
+        add_product(y, self.rows, self.block, exchange.ghosts, gamma, k)
+
+
+class Operator:
+    def __init__(self, owned: Csr | Ell, n: int, length: float, border: Border | None) -> None:
+        self.owned, self.n, self.length, self.border = owned, n, length, border
+
+    def apply(
+        self,
+        y: Array,
+        x: Array,
+        b: Array = None,
+        *,
+        alpha: float | None = None,
+        beta: float = 1.0,
+        gamma: float = 1.0,
+        dot: Dot | None = None,
+        k: int = 1,
+    ) -> Array:
+        """y = alpha x + beta b + gamma M x for k interleaved vectors; y may be b but not x.
+
+        The ghosts of x travel while the owned columns are worked on.
+        """
+        exchange = self.border and self.border.send(x, k)
+        fused = (dot.w, dot.sums.slots, dot.slot) if dot and not exchange else None
+        args = (self.owned, x, b, y, alpha, float(beta), float(gamma), fused, Const(k))
+        width = int(isinstance(self.owned, Ell))
+        groups = _apply(self.n, None, *args, length=self.length, width=width)
+        if self.border and exchange:
+            self.border.add(exchange, y, float(gamma), k)
+            if dot:
+                dot.sums.dot(dot.w, y, dot.slot)
+        elif dot:
+            dot.sums.collect(groups, dot.slot)
+        return y
+
+
+class Blocks:
+    """A matrix split into its owned and ghost columns, from which operators are made.
+
+    `scale` is the row scaling that they will use, if any; it lets repeated rows be stored once.
+    """
+
+    def __init__(self, A: Matrix, scale: Array = None) -> None:
+        self.owned = submatrix(A.local, last=A.columns.owned) if A.ghosts.size else A.local
+        self.border = Border.of(A)
+        self.layout = Layout(self.owned, scale)
+
+    def operator(self, dtype: Any, left: Array = None, right: Array = None) -> Operator:
+        """diag(left) A diag(right), rounded to `dtype`."""
+        scaling = Scaling(left, right)
+        border = self.border and self.border.scaled(scaling, dtype)
+        stored = self.layout.store(scaling, dtype)
+        return Operator(stored, self.owned.n_rows, self.owned.length, border)

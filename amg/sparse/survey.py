@@ -1,0 +1,99 @@
+"""What one pass over a square matrix tells: its diagonal, its row norms, faults and symmetry."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy import float64, int32
+
+from amg.sparse.csr import Csr
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Numbering
+from amg.sparse.sums import Slots, Sums
+from amg.warp import (
+    Array,
+    Scalar,
+    cast,
+    empty,
+    kernel,
+    leader,
+    scramble,
+    sqrt,
+    team_sum,
+    teams,
+)
+
+Symmetry = Literal["hermitian", "symmetric", "general"]
+"""A real symmetric matrix is "hermitian"; "symmetric" is for complex ones."""
+
+
+class RowNorms(NamedTuple):
+    """a_ii; d_i = sign(a_ii) sum_j |a_ij|, which is 1 for an empty row; and its inverse."""
+
+    diagonal: Array
+    d: Array
+    scale: Array
+
+
+def sign(value: Scalar, like: Array) -> Scalar:
+    return value / cast(like, abs(value)) if value != 0 else cast(like, 1)
+
+
+@kernel
+def _row_norms(n: int, A: Csr, norms: RowNorms) -> None:
+    for row in teams(n):
+        diagonal, total = cast(A.vals, 0), 0.0
+        for j, a in A.entries(row):
+            diagonal += a if j == row else cast(A.vals, 0)
+            total += abs(a)
+        diagonal, total = team_sum(diagonal), team_sum(total)
+        if leader():
+            norms.diagonal[row] = diagonal
+            d = sign(diagonal, A.vals) * cast(A.vals, total if total > 0 else 1.0)
+            norms.d[row], norms.scale[row] = d, cast(A.vals, 1) / d
+
+
+def row_norms(A: Csr) -> RowNorms:
+    norms = RowNorms(*(empty(A.n_rows, A.dtype) for _ in RowNorms._fields))
+    _row_norms(A.n_rows, A, norms, length=A.length)
+    return norms
+
+
+@kernel
+def _probes(n: int, scale: Array, columns: Numbering, probes: Array) -> None:
+    for j in teams(n):
+        noise, weight = scramble(columns.of(j) + 1), sqrt(abs(scale[j])) / 65536.0
+        probes[2 * j] = weight * float64(int32(noise & np.uint32(0xFFFF)) - 32768)
+        probes[2 * j + 1] = weight * float64(int32(noise >> np.uint32(16)) - 32768)
+
+
+@kernel
+def _bilinear_forms(n: int, A: Csr, probes: Array, slots: Slots) -> None:
+    forward, backward = slots.zeros(), slots.zeros()
+    for row in teams(n):
+        Au, Av = cast(A.vals, 0), cast(A.vals, 0)
+        for j, a in A.entries(row):
+            Au += a * probes[2 * j]
+            Av += a * probes[2 * j + 1]
+        forward[0] += probes[2 * row] * Av
+        backward[0] += probes[2 * row + 1] * Au
+    slots.deposit(0, forward)
+    slots.deposit(1, backward)
+
+
+def symmetry(A: Matrix, scale: Array, precision: Any = np.float64) -> Symmetry:
+    """Compare u'Av with v'Au for pseudo-random u and v that bring every row to one size.
+
+    Entries that differ by rounding in `precision` count as equal.
+    """
+    local, sums = A.local, Sums(2, A.dtype, A.comm)
+    probes = empty(2 * local.n_cols, np.float64)
+    _probes(local.n_cols, A.halo.extend(scale), A.numbering, probes)
+    sums.collect(
+        _bilinear_forms(local.n_rows, local, probes, sums.slots, length=local.length), 0, 2
+    )
+    sums.reduce(0, 2)
+    forward, backward = sums.read()[:, 0]
+    tolerance = max(1e-12, np.finfo(precision).eps) * np.sqrt(A.rows.total)
+    if abs(forward - np.conj(backward)) <= tolerance:
+        return "hermitian"
+    return "symmetric" if abs(forward - backward) <= tolerance else "general"

@@ -1,0 +1,48 @@
+"""Elementwise work on vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from amg.sparse.comm import Comm
+from amg.warp import Array, cast, empty, float_bits, kernel, tally_max, teams, to_host, zeros
+
+
+@kernel
+def _combine(n: int, y: Array, alpha: float, x: Array, beta: float, b: Array) -> None:
+    for i in teams(n):
+        value = cast(y, x[i]) * cast(y, alpha)
+        y[i] = value if b is None else value + cast(y, b[i]) * cast(y, beta)
+
+
+def combine(y: Array, alpha: float, x: Array, beta: float = 1.0, b: Array = None) -> Array:
+    """y = alpha x + beta b, in y's type; y may be x or b."""
+    _combine(y.size, y, float(alpha), x, float(beta), b)
+    return y
+
+
+def converted(x: Array, dtype: Any) -> Array:
+    """A copy of x in another floating-point type."""
+    return combine(empty(x.size, dtype), 1.0, x)
+
+
+_ALL_BITS = np.int64(2**63 - 1)
+
+
+@kernel
+def _extremes(n: int, x: Array, found: Array) -> None:
+    low: Any = np.int64(0)
+    high = low
+    for i in teams(n):
+        bits = float_bits(np.float64(abs(x[i]))) & _ALL_BITS
+        low, high = max(low, _ALL_BITS - bits), max(high, bits)
+    tally_max(found, 0, low)
+    tally_max(found, 1, high)
+
+
+def extremes(x: Array, comm: Comm) -> tuple[float, float]:
+    """The least and the greatest magnitude on all ranks; the greatest is NaN if any entry is."""
+    found = zeros(2, np.int64)
+    _extremes(x.size, x, found)
+    low, high = comm.max(to_host(found))
+    return float((_ALL_BITS - low).view(np.float64)), float(high.view(np.float64))
