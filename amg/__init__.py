@@ -1,0 +1,19 @@
+"""Algebraic multigrid for GPUs, CPU threads and MPI ranks."""
+
+from amg import gallery
+from amg.api import setup, solve
+from amg.hierarchy import Hierarchy
+from amg.io import read
+from amg.options import Options
+from amg.result import ConvergenceError, Result
+
+__all__ = [
+    "ConvergenceError",
+    "Hierarchy",
+    "Options",
+    "Result",
+    "gallery",
+    "read",
+    "setup",
+    "solve",
+]

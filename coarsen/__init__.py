@@ -1,0 +1,1 @@
+"""Strength of connection, and the choice of coarse points."""

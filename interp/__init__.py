@@ -1,0 +1,1 @@
+"""Interpolation from coarse points."""

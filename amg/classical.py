@@ -1,0 +1,57 @@
+"""One level of classical AMG: strength, splitting, interpolation."""
+
+from typing import Any
+
+from amg import defaults
+from amg.coarsen.aggressive import coarsen_again
+from amg.coarsen.pmis import pmis
+from amg.coarsen.ruge_stuben import hmis, ruge_stuben
+from amg.coarsen.splitting import Splitting
+from amg.coarsen.strength import Strength, strength
+from amg.interp import direct
+from amg.interp.extended import classical, extended
+from amg.interp.multipass import multipass
+from amg.interp.truncation import Limits, truncated
+from amg.interp.two_stage import two_stage
+from amg.level import Level, Transfer
+from amg.sparse.algebra import transpose
+from amg.sparse.matrix import Matrix
+from amg.warp import phase
+
+COARSENINGS: dict[str, Any] = {"pmis": pmis, "hmis": hmis, "rs": ruge_stuben}
+
+
+def transfer(level: Level) -> Transfer:
+    A, options = level.A, defaults.for_strength(level)
+    with phase("strength"):
+        funcs = level.traits.get("funcs")
+        test, S = strength(A, level.norms.diagonal, options.theta, options.max_row_sum, funcs)
+    options = defaults.for_coarsening(level, options, S)
+    with phase("splitting"):
+        coarsen = COARSENINGS[options.coarsen]
+        splitting = first = Splitting(A, coarsen(S))
+        if level.depth < options.aggressive_levels:
+            splitting = Splitting(A, coarsen_again(S, first, coarsen, options.aggressive_paths))
+    with phase("interpolation"):
+        P = interpolation(level, options, test, S, first, splitting)
+    del test, S, first
+    with phase("transpose"):
+        R = transpose(P, conjugate=level.symmetry != "symmetric")
+    traits = {name: splitting.restrict(values) for name, values in level.traits.items()}
+    return Transfer(P, R, traits, splitting.points.copy(), options)
+
+
+def interpolation(
+    level: Level, options: Any, test: Strength, S: Matrix, first: Splitting, splitting: Splitting
+) -> Matrix:
+    A, limits = level.A, Limits(options.max_elements, options.trunc_factor)
+    kind = options.interp if splitting is first else options.aggressive_interp
+    if kind == "multipass":
+        return multipass(S, test, splitting, limits)
+    if splitting is not first:
+        return two_stage(A, test, first, splitting, kind, limits)
+    if kind in direct.RULES:
+        return truncated(direct.direct(A, test, splitting, kind), limits)
+    if kind == "classical":
+        return classical(A, test, splitting, level.norms.diagonal, limits)
+    return extended(A, test, splitting, kind, limits)

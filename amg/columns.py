@@ -1,0 +1,65 @@
+"""A user's vectors on their way in and out."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amg.sparse.canonical import float_type
+from amg.sparse.csr import double
+from amg.sparse.partition import Partition
+from amg.sparse.vectors import converted, extremes
+from amg.warp import Array, on_gpu, put, select, to_host
+
+
+def as_array(x: Any) -> Array:
+    return x if on_gpu(x) else np.asarray(x)
+
+
+class Vectors(NamedTuple):
+    """A user's vector, or (n, k) array of them, and how to answer in kind."""
+
+    array: Array
+    name: str
+
+    @classmethod
+    def take(cls, x: Any, rows: Partition, name: str) -> Vectors:
+        with rows.comm.agreeing():
+            array = as_array(x.toarray() if hasattr(x, "toarray") else x)
+            float_type(array.dtype, name)
+            if array.ndim not in (1, 2) or array.shape[0] != rows.owned:
+                wanted = f"({rows.owned},) or ({rows.owned}, k)"
+                raise ValueError(f"{name} must have the shape {wanted}, not {array.shape}")
+        return cls(array, name)
+
+    @property
+    def k(self) -> int:
+        return self.array.shape[1] if self.array.ndim == 2 else 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_type(self.array.dtype, self.name)
+
+    def columns(self, dtype: Any, like: Any) -> Array:
+        """An (n, k) array of `dtype` on the device; as pairs of real columns if `like` is real."""
+        flat = put(self.array, dtype).reshape(-1)
+        pairs = np.dtype(dtype).kind == "c" and np.dtype(like).kind != "c"
+        return (flat.view(like) if pairs else flat).reshape(len(self.array), self.k * (1 + pairs))
+
+    def check_finite(self, columns: Array, rows: Partition) -> None:
+        if not extremes(columns.reshape(-1), rows.comm)[1] < np.inf:
+            with rows.comm.agreeing():
+                if (bad := np.flatnonzero(~np.isfinite(to_host(columns)).all(1))).size:
+                    raise ValueError(
+                        f"{self.name} has a NaN or an infinity in row {rows.first + bad[0]}"
+                    )
+
+    def answer(self, columns: Array, dtype: Any) -> Any:
+        """The result of `columns`' form as `dtype`, in this array's shape and place."""
+        flat = columns.reshape(-1).view(double(dtype))
+        x = (flat if flat.dtype == dtype else converted(flat, dtype)).reshape(self.array.shape)
+        if not on_gpu(self.array):
+            return to_host(x)
+        with select(None, self.array).active() as device:
+            return device.put(x)

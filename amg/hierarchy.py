@@ -1,0 +1,128 @@
+"""The hierarchy that users hold: a solver and a preconditioner."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from amg import solving
+from amg.columns import Vectors
+from amg.controls import Controls
+from amg.multigrid import Multigrid, finest_level
+from amg.operands import device_for, take_matrix
+from amg.options import Options
+from amg.preconditioning import Replay
+from amg.result import Result
+from amg.sparse.csr import double
+from amg.summary import summary
+from amg.traits import take_traits
+from amg.views import LevelView
+from amg.warp import phase
+
+
+class Hierarchy(LinearOperator):
+    """The multigrid hierarchy of a matrix; `amg.setup` makes one.
+
+    `M @ r` is one fixed linear cycle, for SciPy's and CuPy's Krylov solvers alike.
+    """
+
+    def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
+        self._device = device_for(A, device)
+        with self._device.active():
+            with phase("checks"):
+                operand = take_matrix(A, copy)
+            if operand.block_size and options.dof_func is None:
+                options = options.filled(block_size=operand.block_size)
+            traits = take_traits(operand.matrix, options)
+            fine = finest_level(operand.matrix, options, traits, operand.dtype)
+            self._multigrid = Multigrid.build(fine, options)
+        self._pattern = operand.pattern
+        self._replays: dict[tuple[bool, int, int], list[Replay]] = {}
+        super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    @property
+    def levels(self) -> list[LevelView]:
+        return [LevelView(level, self._device) for level in self._multigrid.levels]
+
+    @property
+    def options(self) -> Options:
+        """The options in force on the finest level, given and chosen."""
+        return self._multigrid.levels[0].options
+
+    @property
+    def operator_complexity(self) -> float:
+        entries = [level.nnz for level in self.levels]
+        return sum(entries) / entries[0] if entries[0] else 1.0
+
+    @property
+    def grid_complexity(self) -> float:
+        rows = [level.rows for level in self.levels]
+        return sum(rows) / rows[0] if rows[0] else 1.0
+
+    def solve(self, b: Any, x0: Any = None, **controls: Any) -> Result:
+        """Solve A x = b, for b of shape (n,) or (n, k).
+
+        Keywords: `rtol` (1e-8, or 1e-5 if x is single precision), `atol=0`, `maxiter=1000`,
+        `krylov="auto"`, `callback(x)`, `criterion="scaled"`, `transpose=False`, `fallback=True`
+        and `raise_on_failure=True`.
+        """
+        with self._multigrid.levels[0].A.comm.agreeing():
+            checked = Controls.from_keywords(controls)
+        with self._device.active():
+            return solving.solve(self._multigrid, self.dtype, b, x0, checked)
+
+    def _cycle(self, r: Any, transposed: bool = False) -> Any:
+        A = self._multigrid.levels[0].A
+        with self._device.active() as device:
+            vectors = Vectors.take(r, A.rows, "r")
+            dtype = np.result_type(self.dtype, vectors.dtype)
+            R = vectors.columns(double(dtype), A.dtype)
+            parts = solving.batches(R.shape[1], 2 * int(np.diff(A.rows.offsets).max()))
+            X = None if len(parts) == 1 else device.xp.empty_like(R)
+            for part in parts:
+                k = part.stop - part.start
+                # Each caller takes a work space of its own, so threads need no lock.
+                idle = self._replays.setdefault((transposed, k, device.queue()), [])
+                try:
+                    replay = idle.pop()
+                except IndexError:
+                    replay = Replay(
+                        self._multigrid.backward if transposed else self._multigrid.forward, k
+                    )
+                x = replay(solving.flat(R, part))
+                idle.append(replay)
+                if X is None:
+                    return vectors.answer(x, dtype)
+                X[:, part] = x.reshape(len(R), k)
+            return vectors.answer(X, dtype)
+
+    # SciPy's public methods turn their argument into a NumPy array, so they are replaced too.
+    def matvec(self, r: Any) -> Any:
+        return self._cycle(r)
+
+    def rmatvec(self, r: Any) -> Any:
+        if self.dtype.kind != "c":
+            return self._cycle(r, True)
+        return self._cycle(r.conj(), True).conj()
+
+    _matvec = _matmat = matmat = matvec
+    _rmatvec = _rmatmat = rmatmat = rmatvec
+
+    def dot(self, x: Any) -> Any:
+        if isinstance(x, LinearOperator) or np.isscalar(x):
+            return super().dot(x)
+        return self._cycle(x)
+
+    def __matmul__(self, x: Any) -> Any:
+        return super().__matmul__(x) if np.isscalar(x) else self.dot(x)
+
+    __mul__ = __call__ = dot
+
+    def __repr__(self) -> str:
+        return summary(self)

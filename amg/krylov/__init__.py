@@ -1,0 +1,1 @@
+"""Krylov methods around a cycle."""

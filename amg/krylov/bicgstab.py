@@ -1,0 +1,103 @@
+"""BiCGStab, preconditioned from the right, with two reductions a step."""
+
+from collections.abc import Iterator
+
+from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Residual, advanced, ratio
+from amg.sparse.sums import Dot, Slots
+from amg.sparse.vectors import converted
+from amg.warp import Array, Const, Program, cast, conj, kernel, submit, teams, unroll
+
+# With w the shadow residual: w'v, then t's, t't, w't and w's, and rho = w'r.
+_WV, _TS, _TT, _WT, _WS, _RHO = range(FREE, FREE + 6)
+
+
+@kernel
+def _shadow(n: int, r: Array, weights: Array, w: Array, K: Const) -> None:
+    for i in teams(n):
+        for c in unroll(K):
+            value = r[i * K + c]
+            w[i * K + c] = (
+                value if weights is None else cast(w, value * weights[i] * conj(weights[i]))
+            )
+
+
+@kernel
+def _half_step(n: int, y: Array, v: Array, x: Array, residual: Residual, slots: Slots) -> None:
+    alpha, size = slots.zeros(), slots.zeros()
+    for c in unroll(slots.K):
+        alpha[c] = ratio(slots.total(_RHO, c), slots.total(_WV, c))
+        size[c] = slots.total(SIZE, c)
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            s, moved = residual.r[at] - alpha[c] * v[at], advanced(x[at], size[c], alpha[c] * y[at])
+            residual.scaled[at] = cast(residual.scaled, s * residual.scale[i])
+            residual.r[at], x[at] = cast(residual.r, s), moved
+
+
+@kernel
+def _products(n: int, t: Array, s: Array, w: Array, weights: Array, slots: Slots) -> None:
+    ts, tt, wt, ws = slots.zeros(), slots.zeros(), slots.zeros(), slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            t_i, s_i = cast(slots.totals, t[at]), cast(slots.totals, s[at])
+            weighted = conj(t_i) if weights is None else conj(t_i * weights[i]) * weights[i]
+            ts[c] += weighted * s_i
+            tt[c] += weighted * t_i
+            wt[c] += conj(w[at]) * t_i
+            ws[c] += conj(w[at]) * s_i
+    slots.deposit(_TS, ts)
+    slots.deposit(_TT, tt)
+    slots.deposit(_WT, wt)
+    slots.deposit(_WS, ws)
+
+
+@kernel
+def _full_step(
+    n: int, z: Array, t: Array, v: Array, p: Array, x: Array, residual: Residual, slots: Slots
+) -> None:
+    """Finish the step, and put the next direction into p and into the cycle's input."""
+    omega, beta, size = slots.zeros(), slots.zeros(), slots.zeros()
+    plain, scaled = slots.zeros(), slots.zeros()
+    for c in unroll(slots.K):
+        omega[c], size[c] = ratio(slots.total(_TS, c), slots.total(_TT, c)), slots.total(SIZE, c)
+        rho = slots.total(_WS, c) - omega[c] * slots.total(_WT, c)
+        beta[c] = ratio(ratio(rho, slots.total(_WV, c)), omega[c])
+        slots.assign(_RHO, c, rho)
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            r, moved = residual.r[at] - omega[c] * t[at], advanced(x[at], size[c], omega[c] * z[at])
+            direction = r + beta[c] * (p[at] - omega[c] * v[at])
+            small = direction * residual.scale[i]
+            residual.store(i, at, r, plain, scaled, c)
+            residual.scaled[at] = cast(residual.scaled, small)
+            p[at], x[at] = cast(p, direction), moved
+    slots.deposit(PLAIN, plain)
+    slots.deposit(SCALED, scaled)
+
+
+def bicgstab(frame: Frame, x: Array) -> Iterator[None]:
+    n, k, sums, residual = frame.n, frame.k, frame.sums, frame.residual
+    p, v, t = converted(residual.r, frame.dtype), frame.vector(), frame.vector()
+    w = frame.vector()
+    _shadow(n, residual.r, frame.weights, w, Const(k))
+    sums.dot(w, residual.r, _RHO)
+    sums.reduce(_RHO)
+    cycle = Program(lambda: frame.cycle(residual.scaled, k))
+
+    def prepare() -> None:
+        submit(cycle)
+        frame.A.apply(v, cycle.result, dot=Dot(w, sums, _WV), k=k)
+        sums.reduce(PLAIN, 3)
+
+    def step() -> None:
+        _half_step(n, cycle.result, v, x, residual, sums.slots)
+        submit(cycle)
+        frame.A.apply(t, cycle.result, k=k)
+        sums.collect(_products(n, t, residual.r, w, frame.weights, sums.slots), _TS, 4)
+        sums.reduce(_TS, 4)
+        sums.collect(_full_step(n, cycle.result, t, v, p, x, residual, sums.slots), PLAIN, 2)
+
+    return frame.alternate(Program(prepare), Program(step))

@@ -1,0 +1,57 @@
+"""Conjugate gradients."""
+
+from collections.abc import Iterator
+
+from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Residual, advanced, ratio
+from amg.sparse.sums import Dot, Slots
+from amg.warp import Array, Program, cast, kernel, teams, unroll, zeros
+
+_RZ, _PQ, _LAST_RZ = range(FREE, FREE + 3)
+
+
+@kernel
+def _direction(n: int, z: Array, p: Array, slots: Slots) -> None:
+    beta = slots.zeros()
+    for c in unroll(slots.K):
+        beta[c] = ratio(slots.total(_RZ, c), slots.total(_LAST_RZ, c))
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            p[at] = z[at] + cast(p, beta[c]) * p[at]
+
+
+@kernel
+def _step(n: int, p: Array, q: Array, x: Array, residual: Residual, slots: Slots) -> None:
+    alpha, size, plain, scaled = slots.zeros(), slots.zeros(), slots.zeros(), slots.zeros()
+    for c in unroll(slots.K):
+        alpha[c], size[c] = ratio(slots.total(_RZ, c), slots.total(_PQ, c)), slots.total(SIZE, c)
+        slots.assign(_LAST_RZ, c, slots.total(_RZ, c))
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            r, moved = residual.r[at] - alpha[c] * q[at], advanced(x[at], size[c], alpha[c] * p[at])
+            residual.store(i, at, r, plain, scaled, c)
+            x[at] = moved
+    slots.deposit(PLAIN, plain)
+    slots.deposit(SCALED, scaled)
+
+
+def cg(frame: Frame, x: Array) -> Iterator[None]:
+    # The direction may be as coarse as the cycle's output: x and r both follow the rounded one.
+    n, k, sums, residual = frame.n, frame.k, frame.sums, frame.residual
+    p, q = zeros(n * k, frame.cycle_dtype), frame.vector()
+    sums.clear(_LAST_RZ)
+
+    def prepare() -> Array:
+        z = frame.cycle(residual.scaled, k, Dot(residual.r, sums, _RZ))
+        sums.reduce(PLAIN, 3)
+        return z
+
+    def step() -> None:
+        _direction(n, preparing.result, p, sums.slots)
+        frame.A.apply(q, p, dot=Dot(p, sums, _PQ), k=k)
+        sums.reduce(_PQ)
+        sums.collect(_step(n, p, q, x, residual, sums.slots), PLAIN, 2)
+
+    preparing = Program(prepare)
+    return frame.alternate(preparing, Program(step))

@@ -1,0 +1,133 @@
+"""What the Krylov methods share: the system, the scalars on the device, the watch on the residual.
+
+A method solves for the correction that belongs to a residual of unit size, so that float32 holds
+the cycle's vectors whatever the units of A and b. It is a generator that yields after each step.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amg.sparse.comm import Comm
+from amg.sparse.spmv import Operator
+from amg.sparse.sums import Slots, Sums
+from amg.warp import Array, Program, Scalar, cast, conj, empty, kernel, real, teams, unroll
+
+SIZE, PLAIN, SCALED, FREE = range(4)
+"""Slots: the size that the residual was divided by; its squared norm, plain and row-scaled; the
+first of the method's own."""
+
+
+class Residual(NamedTuple):
+    """r, and the cycle's input: r times `scale`, in the cycle's precision."""
+
+    r: Array
+    scale: Array
+    scaled: Array
+
+    def store(self, i: int, at: int, value: Scalar, plain: Any, scaled: Any, r: int) -> None:
+        """Set entry `at`, which lies in row i, and add it to the two norms of column r."""
+        small = value * self.scale[i]
+        self.r[at], self.scaled[at] = cast(self.r, value), cast(self.scaled, small)
+        plain[r] += square(value)
+        scaled[r] += square(small)
+
+
+def square(value: Scalar) -> Scalar:
+    return real(conj(value) * value)
+
+
+def ratio(a: Scalar, b: Scalar) -> Scalar:
+    """a / b, or 0 where a column has nothing left to solve."""
+    return a / b if b != 0 else b
+
+
+def advanced(x: Scalar, size: Scalar, step: Scalar) -> Scalar:
+    """The solution after a step, unless its column is finished, which a size of zero marks."""
+    return x + size * step if size != 0 else x
+
+
+@kernel
+def _measure(n: int, r: Array, scale: Array, slots: Slots) -> None:
+    sizes = slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            sizes[c] += abs(r[i * slots.K + c] * scale[i])
+    slots.deposit(SIZE, sizes)
+
+
+def measure(r: Array, scale: Array, sums: Sums) -> None:
+    """Put the size of r into its slot: the 1-norm of r times `scale`, which squares nothing."""
+    sums.collect(_measure(scale.size, r, scale, sums.slots), SIZE)
+    sums.reduce(SIZE)
+
+
+@kernel
+def _normalise(n: int, r: Array, residual: Residual, slots: Slots) -> None:
+    plain, scaled = slots.zeros(), slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            value = ratio(cast(slots.totals, r[i * slots.K + c]), slots.total(SIZE, c))
+            residual.store(i, i * slots.K + c, value, plain, scaled, c)
+    slots.deposit(PLAIN, plain)
+    slots.deposit(SCALED, scaled)
+
+
+class Frame:
+    """k interleaved systems A x = b, a cycle for them, and vectors in `dtype`.
+
+    `cycle(b, k, dot)` takes a row-scaled right-hand side in `cycle_dtype`.
+    """
+
+    def __init__(
+        self,
+        A: Operator,
+        scale: Array,
+        cycle: Callable[..., Array],
+        dtype: Any,
+        cycle_dtype: Any,
+        comm: Comm,
+        k: int,
+    ) -> None:
+        self.A, self.cycle, self.comm, self.k, self.n = A, cycle, comm, k, scale.size
+        self.dtype, self.cycle_dtype = dtype, cycle_dtype
+        self.weights: Array = None
+        """The row weights of the norm that GMRES and BiCGStab minimise, if not the plain one."""
+        self.flush: Callable[[], None] | None = None
+        """Set by a method that does not keep x up to date, to bring it there."""
+        self.sums = Sums(FREE + 8, scale.dtype, comm, k)
+        self.residual = Residual(self.vector(), scale, self.vector(cycle_dtype))
+
+    def vector(self, dtype: Any = None) -> Array:
+        return empty(self.n * self.k, dtype or self.dtype)
+
+    def start(self, r: Array) -> None:
+        """Take r, divided by its size, for the residual."""
+        sums = self.sums
+        measure(r, self.residual.scale, sums)
+        sums.collect(_normalise(self.n, r, self.residual, sums.slots), PLAIN, 2)
+
+    def norms(self) -> np.ndarray:
+        """The plain and the row-scaled norm of each column's residual, once they are reduced."""
+        totals = self.sums.read().real
+        return totals[SIZE] * np.sqrt(totals[PLAIN : SCALED + 1])
+
+    def finish_columns(self, done: np.ndarray) -> None:
+        for column in np.flatnonzero(done):
+            self.sums.totals[SIZE * self.k + column :][:1].fill(0)
+
+    def alternate(self, prepare: Program, step: Program) -> Iterator[None]:
+        """Run the two halves of an iteration in turn, yielding whenever the norms are known.
+
+        `step` moves x and leaves the rank's part of the norms. To save a reduction they travel
+        with the first of the next `prepare`; a single process has no need to wait for that.
+        """
+        prepare()
+        while True:
+            step()
+            if self.comm.size == 1:
+                yield
+            prepare()
+            if self.comm.size > 1:
+                yield

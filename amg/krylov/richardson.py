@@ -1,0 +1,34 @@
+"""Plain cycling: x += M r."""
+
+from collections.abc import Iterator
+
+from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Residual, advanced
+from amg.sparse.sums import Slots
+from amg.warp import Array, Program, kernel, teams, unroll
+
+
+@kernel
+def _correct(n: int, z: Array, q: Array, x: Array, residual: Residual, slots: Slots) -> None:
+    plain, scaled = slots.zeros(), slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            at = i * slots.K + c
+            x[at] = advanced(x[at], slots.total(SIZE, c), z[at])
+            residual.store(i, at, residual.r[at] - q[at], plain, scaled, c)
+    slots.deposit(PLAIN, plain)
+    slots.deposit(SCALED, scaled)
+
+
+def richardson(frame: Frame, x: Array) -> Iterator[None]:
+    sums, residual = frame.sums, frame.residual
+
+    def step() -> None:
+        z = frame.cycle(residual.scaled, frame.k)
+        q = frame.A.apply(frame.vector(), z, k=frame.k)
+        sums.collect(_correct(frame.n, z, q, x, residual, sums.slots), PLAIN, 2)
+        sums.reduce(PLAIN, 2)
+
+    stepping = Program(step)
+    while True:
+        stepping()
+        yield

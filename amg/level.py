@@ -1,0 +1,36 @@
+"""One level of a hierarchy, in double precision and in the caller's scale."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from amg.options import Options
+from amg.sparse.matrix import Matrix
+from amg.sparse.survey import RowNorms, Symmetry
+from amg.warp import Array
+
+
+@dataclass
+class Level:
+    A: Matrix
+    norms: RowNorms
+    symmetry: Symmetry
+    depth: int
+    options: Any
+    """The `Options` in force here; coarsening fills in those that it chooses."""
+    traits: dict[str, Array] = field(default_factory=dict)
+    """Flat arrays with a fixed number of entries a row, which coarsening hands down: "funcs" is
+    the kind of each unknown."""
+    P: Matrix | None = None
+    R: Matrix | None = None
+    points: Array = None
+    """The coarse rows of a C/F splitting."""
+
+
+class Transfer(NamedTuple):
+    """What a method makes of a level."""
+
+    P: Matrix
+    R: Matrix
+    traits: dict[str, Array]
+    points: Array
+    options: Options

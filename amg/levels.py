@@ -1,0 +1,37 @@
+"""Setup: coarsen until the matrix is small."""
+
+from amg.level import Level
+from amg.methods import METHODS
+from amg.sparse.algebra import moved, moved_vector, triple_product
+from amg.sparse.dropping import without_small_entries
+from amg.sparse.survey import row_norms
+from amg.warp import phase
+
+STALLED = 0.9
+"""A coarse level that keeps more than this share of the rows is not worth having."""
+ROWS_A_RANK = 500
+"""A level that has fewer moves onto fewer ranks."""
+
+
+def build_levels(level: Level) -> list[Level]:
+    levels, options = [level], level.options
+    while level.A.rows.total > options.max_coarse and len(levels) < options.max_levels:
+        transfer = METHODS[options.method](level)
+        if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
+            break
+        with phase("galerkin"):
+            A = triple_product(transfer.R, level.A, transfer.P)
+        with phase("dropping"):
+            tolerance, funcs = transfer.options.drop_tolerance, transfer.traits.get("funcs")
+            A = without_small_entries(A, tolerance or 0.0, funcs)
+        ranks = A.rows.merged(ROWS_A_RANK)
+        level.P, level.R = (
+            moved(transfer.P, level.A.rows, ranks),
+            moved(transfer.R, ranks, level.A.rows),
+        )
+        level.points, level.options = transfer.points, transfer.options
+        traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
+        A = moved(A, ranks, ranks)
+        level = Level(A, row_norms(A.local), level.symmetry, len(levels), options, traits)
+        levels.append(level)
+    return levels

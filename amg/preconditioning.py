@@ -1,0 +1,41 @@
+"""One cycle as a linear operator on a user's vectors."""
+
+from typing import Any
+
+from amg.krylov.frame import SIZE, measure, ratio
+from amg.multigrid import Side
+from amg.sparse.sums import Slots, Sums
+from amg.warp import Array, Program, cast, empty, kernel, teams, unroll
+
+
+@kernel
+def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None:
+    for i in teams(n):
+        for c in unroll(slots.K):
+            b[i * slots.K + c] = cast(b, ratio(r[i * slots.K + c] * scale[i], slots.total(SIZE, c)))
+
+
+@kernel
+def _scale_out(n: int, z: Array, x: Array, slots: Slots) -> None:
+    for i in teams(n):
+        for c in unroll(slots.K):
+            x[i * slots.K + c] = z[i * slots.K + c] * slots.total(SIZE, c)
+
+
+class Replay:
+    """A recorded cycle for k interleaved vectors, with its own work space."""
+
+    def __init__(self, side: Side, k: int) -> None:
+        self.scale: Any = side.scale
+        self.sums = Sums(SIZE + 1, self.scale.dtype, side.matrix.comm, k)
+        self.b = empty(self.scale.size * k, side.cycle.dtype)
+        self.cycle = Program(lambda: side.cycle.apply(self.b, k))
+
+    def __call__(self, r: Array) -> Array:
+        """A new vector; nothing comes to the host."""
+        n, slots, x = self.scale.size, self.sums.slots, empty(r.size, r.dtype)
+        measure(r, self.scale, self.sums)
+        _scale_in(n, r, self.scale, self.b, slots)
+        self.cycle()
+        _scale_out(n, self.cycle.result, x, slots)
+        return x

@@ -1,0 +1,1 @@
+"""Smoothers, and the solver of the coarsest level."""
