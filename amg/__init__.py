@@ -5,12 +5,14 @@ from amg.api import setup, solve
 from amg.hierarchy import Hierarchy
 from amg.io import read
 from amg.options import Options
+from amg.parcsr import ParCSR
 from amg.result import ConvergenceError, Result
 
 __all__ = [
     "ConvergenceError",
     "Hierarchy",
     "Options",
+    "ParCSR",
     "Result",
     "gallery",
     "read",

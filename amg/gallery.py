@@ -2,53 +2,66 @@
 
 A = amg.gallery.poisson7(100)
 A, b, case = amg.gallery.load("reservoir", "cpu")
+A, my_b, case = amg.gallery.load_distributed("poisson7", 400, comm)
 """
 
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-
-def stencil_matrix(stencil: np.ndarray, n: int) -> sp.csr_array:
-    """A constant 3^d stencil on an n^d grid with eliminated Dirichlet boundaries."""
-    dim = stencil.ndim
-    index = np.arange(n**dim, dtype=np.int32).reshape((n,) * dim)
-    padded = np.pad(index, 1, constant_values=-1)
-    offsets = np.argwhere(stencil != 0)
-    cols = np.stack([padded[tuple(slice(o, o + n) for o in off)].ravel() for off in offsets], 1)
-    inside = cols >= 0
-    values = np.broadcast_to(stencil[stencil != 0].astype(float), cols.shape)[inside]
-    indptr = np.concatenate([[0], np.cumsum(inside.sum(1))]).astype(np.int32)
-    return sp.csr_array((values, cols[inside], indptr), shape=(n**dim, n**dim))
+from amg.parcsr import ParCSR
+from amg.sparse.comm import wrap
+from amg.sparse.partition import Partition
 
 
-def poisson5(n: int) -> sp.csr_array:
-    return stencil_matrix(np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]), n)
+def stencil_matrix(stencil: np.ndarray, n: int, rows: range | None = None) -> sp.csr_array:
+    """A constant 3^d stencil on an n^d grid with eliminated Dirichlet boundaries, or some rows."""
+    size, offsets = n**stencil.ndim, np.argwhere(stencil != 0) - 1
+    rows = range(size) if rows is None else rows
+    dtype = np.int32 if max(2 * size, len(rows) * len(offsets)) < 2**31 else np.int64
+    index = np.arange(rows.start, rows.stop, dtype=dtype)
+    steps = n ** np.arange(stencil.ndim)[::-1]
+    inside = np.ones((len(rows), len(offsets)), bool)
+    for step, moves in zip(steps.tolist(), offsets.T, strict=True):
+        position = index // step % n
+        inside[position == 0] &= moves >= 0
+        inside[position == n - 1] &= moves <= 0
+    cols = (index[:, None] + (offsets @ steps).astype(dtype))[inside]
+    values = np.broadcast_to(stencil[stencil != 0].astype(float), inside.shape)[inside]
+    indptr = np.concatenate([[0], np.cumsum(inside.sum(1))]).astype(dtype)
+    return sp.csr_array((values, cols, indptr), shape=(len(rows), size))
 
 
-def poisson7(n: int) -> sp.csr_array:
+def poisson5(n: int, *, rows: range | None = None) -> sp.csr_array:
+    return stencil_matrix(np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]), n, rows)
+
+
+def poisson7(n: int, *, rows: range | None = None) -> sp.csr_array:
     stencil = np.zeros((3, 3, 3))
     stencil[:, 1, 1] = stencil[1, :, 1] = stencil[1, 1, :] = -1
     stencil[1, 1, 1] = 6
-    return stencil_matrix(stencil, n)
+    return stencil_matrix(stencil, n, rows)
 
 
-def poisson27(n: int) -> sp.csr_array:
+def poisson27(n: int, *, rows: range | None = None) -> sp.csr_array:
     stencil = -np.ones((3, 3, 3))
     stencil[1, 1, 1] = 26
-    return stencil_matrix(stencil, n)
+    return stencil_matrix(stencil, n, rows)
 
 
-def anisotropic(n: int, eps: float = 1e-3, angle: float = np.pi / 6) -> sp.csr_array:
+def anisotropic(
+    n: int, eps: float = 1e-3, angle: float = np.pi / 6, *, rows: range | None = None
+) -> sp.csr_array:
     """Bilinear elements for diffusion with strengths (1, eps), rotated by `angle`."""
     c, s = np.cos(angle), np.sin(angle)
     kxx, kyy, kxy = c * c + eps * s * s, s * s + eps * c * c, (1 - eps) * c * s
     stiff, mass, slope = np.array([-1, 2, -1]), np.array([1, 4, 1]) / 6, np.array([-1, 0, 1]) / 2
     stencil = kxx * np.outer(mass, stiff) + kyy * np.outer(stiff, mass)
-    return stencil_matrix(stencil - 2 * kxy * np.outer(slope, slope), n)
+    return stencil_matrix(stencil - 2 * kxy * np.outer(slope, slope), n, rows)
 
 
 def _two_point_flux(
@@ -159,19 +172,21 @@ def elasticity(n: int, poisson_ratio: float = 0.3) -> sp.csr_array:
 
 @dataclass(frozen=True)
 class Case:
-    build: Callable[[int], sp.csr_array]
+    build: Callable[..., sp.csr_array]
     cpu: int
     gpu: int
     symmetric: bool = True
     unknowns_per_node: int = 1
+    stencil_dimensions: int = 0
+    """Those of the grid, for a constant stencil; `build` then takes `rows`."""
 
 
 CASES = {
-    "poisson7": Case(poisson7, cpu=100, gpu=256),
-    "poisson7-small": Case(poisson7, cpu=24, gpu=64),
-    "poisson27": Case(poisson27, cpu=72, gpu=160),
-    "poisson5": Case(poisson5, cpu=1000, gpu=3000),
-    "anisotropic": Case(anisotropic, cpu=600, gpu=2000),
+    "poisson7": Case(poisson7, cpu=100, gpu=256, stencil_dimensions=3),
+    "poisson7-small": Case(poisson7, cpu=24, gpu=64, stencil_dimensions=3),
+    "poisson27": Case(poisson27, cpu=72, gpu=160, stencil_dimensions=3),
+    "poisson5": Case(poisson5, cpu=1000, gpu=3000, stencil_dimensions=2),
+    "anisotropic": Case(anisotropic, cpu=600, gpu=2000, stencil_dimensions=2),
     "reservoir": Case(reservoir, cpu=80, gpu=200),
     "tetrahedra": Case(tetrahedra, cpu=64, gpu=128),
     "convection": Case(convection, cpu=80, gpu=200, symmetric=False),
@@ -186,3 +201,28 @@ def load(name: str, size: str | int) -> tuple[sp.csr_array, np.ndarray, Case]:
     A.sort_indices()
     A.indptr, A.indices = A.indptr.astype(np.int32), A.indices.astype(np.int32)
     return A, np.random.default_rng(0).random(A.shape[0]), case
+
+
+def load_distributed(
+    name: str, size: str | int, comm: Any, device: str | None = None
+) -> tuple[ParCSR, np.ndarray, Case]:
+    """`load` over the ranks of `comm`, with this rank's part of b.
+
+    Each rank generates its rows of a stencil; the other systems are scattered from rank 0.
+    """
+    ranks = wrap(comm)
+    with ranks.agreeing():
+        case = CASES[name]
+        n = getattr(case, size) if isinstance(size, str) else size
+        if case.stencil_dimensions:
+            part = Partition.even(n**case.stencil_dimensions, ranks)
+            mine = case.build(n, rows=range(part.first, part.last))
+        else:
+            part = Partition.even(case.unknowns_per_node * n**3, ranks, case.unknowns_per_node)
+            whole = case.build(n) if ranks.rank == 0 else None
+    if case.stencil_dimensions:
+        A = ParCSR(mine, comm, device=device)
+    else:
+        A = ParCSR.scatter(whole, comm, owned_rows=part.owned, device=device)
+    random = np.random.Generator(np.random.PCG64(0).advance(part.first))
+    return A, random.random(part.owned), case

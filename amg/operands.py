@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.sparse.canonical import checked_rows, raw_arrays, values_of
-from amg.sparse.comm import SELF
+from amg.parcsr import ParCSR, rank_device
+from amg.sparse.canonical import checked_rows, raw_arrays, values_of, without_zeros
+from amg.sparse.comm import SELF, Comm
 from amg.sparse.csr import Csr, double
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.vectors import converted
-from amg.warp import Array, Device, current, on_gpu, select
+from amg.warp import Array, Device, current, on_gpu, put, select
 
 
 class Operand(NamedTuple):
@@ -26,11 +27,35 @@ class Operand(NamedTuple):
 
 
 def device_for(A: Any, name: Any) -> Device:
-    return select(name, values_of(A))
+    if not isinstance(A, ParCSR):
+        return select(name, values_of(A))
+    comm = comm_of(A)
+    stays = name is None or (name == "cuda" and A.device.startswith("cuda"))
+    return rank_device(A._device if stays else name, None, comm)
+
+
+def comm_of(A: Any) -> Comm:
+    return A._matrix.comm if isinstance(A, ParCSR) else SELF
+
+
+def _take_distributed(A: ParCSR, name: str) -> Operand:
+    """A `ParCSR` is checked already and never changes, so its arrays are shared."""
+    if A.shape[0] != A.shape[1]:
+        raise ValueError(f"{name} must be square, not {A.shape[0]} by {A.shape[1]}")
+    matrix = A._matrix
+    if A.device != current().name:
+        local = Csr._make([*map(put, matrix.local[:4]), *matrix.local[4:]])
+        matrix = Matrix(local, matrix.rows, matrix.columns, matrix.ghosts)
+    clean = without_zeros(matrix.local)
+    if A.dtype != double(A.dtype):
+        clean = clean._replace(vals=converted(clean.vals, double(A.dtype)))
+    return Operand(matrix.holding(clean), matrix.local._replace(vals=None), A.dtype, None)
 
 
 def take_matrix(A: Any, copy: bool, name: str = "A") -> Operand:
     """Without `copy`, the result may read the caller's arrays in place."""
+    if isinstance(A, ParCSR):
+        return _take_distributed(A, name)
     indptr, cols, vals, shape = raw_arrays(A, name)
     if shape[0] != shape[1]:
         raise ValueError(f"{name} must be square, not {shape[0]} by {shape[1]}")

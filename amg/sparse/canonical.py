@@ -122,6 +122,11 @@ def _merged(A: Csr, keep_zeros: bool) -> Csr:
     return select(_Merged(A, keep_zeros), A.n_rows, A.n_cols, A.dtype, A.length)
 
 
+def without_zeros(A: Csr) -> Csr:
+    """Packed rows less their stored zeros; A itself if it has none."""
+    return A if bool(A.vals.all()) else _merged(A, False)
+
+
 def _indices(array: Array, limit: int) -> Array:
     if array.dtype != np.int32:
         array = array.clip(-1, limit)  # so that a wild index stays wild in 32 bits

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -17,8 +20,8 @@ class Comm:
     size = 1
     place: int | None = None
     """This rank's number on its node."""
-    neighbours = 1
-    """Ranks on this node."""
+    share = 0
+    """This rank's share of the node's cores; 0 for all of them."""
 
     def sum(self, local: Any) -> Any:
         return local
@@ -39,6 +42,12 @@ class Comm:
         yield
 
 
+def _cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 class MpiComm(Comm):
     """Our own duplicate of a user's communicator; `wrap` gives it."""
 
@@ -48,7 +57,9 @@ class MpiComm(Comm):
         self.MPI, self.mpi = MPI, comm.Dup()
         self.rank, self.size = comm.rank, comm.size
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-        self.place, self.neighbours = node.rank, node.size
+        claims = Counter(core for cores in node.allgather(_cores()) for core in cores)
+        self.place = node.rank
+        self.share = max(1, int(sum(Fraction(1, claims[core]) for core in _cores())))
         node.Free()
         self._deliveries = 0
 

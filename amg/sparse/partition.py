@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,30 @@ class Partition:
         counts = comm.allgather(int(owned))
         check_count(max(counts), "rows")
         return cls(np.array([0, *counts], np.int64).cumsum(), comm)
+
+    @classmethod
+    def even(cls, total: int, comm: Comm, unit: int = 1) -> Partition:
+        """Nearly equal parts, cut at multiples of `unit`."""
+        cuts = [total // unit * rank // comm.size * unit for rank in range(comm.size)]
+        return cls(np.array([*cuts, total], np.int64), comm)
+
+    @classmethod
+    def chosen(
+        cls, total: int, owned: Any, comm: Comm, name: str, default: Partition | None = None
+    ) -> Partition:
+        """The parts that a user's argument `name` asks for on every rank, or else even ones."""
+        counts = comm.allgather(owned)
+        if all(count is None for count in counts):
+            return default or cls.even(total, comm)
+        for rank, count in enumerate(counts):
+            if not isinstance(count, int | np.integer) or count < 0:
+                raise ValueError(f"{name} must be a count on all ranks, not {count!r} on {rank}")
+        if sum(counts) != total:
+            raise ValueError(f"{name} adds up to {sum(counts)} over the ranks, not to {total}")
+        return cls(np.array([0, *counts], np.int64).cumsum(), comm)
+
+    def slices(self) -> dict[int, slice]:
+        return dict(enumerate(map(slice, self.offsets[:-1], self.offsets[1:])))
 
     def same(self, other: Partition) -> bool:
         return self.comm is other.comm and np.array_equal(self.offsets, other.offsets)

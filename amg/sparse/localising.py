@@ -1,0 +1,72 @@
+"""Between global column numbers and a rank's [owned | ghost] ones, on the device.
+
+Both ways lead through the numbering [lower ghosts | owned | higher ghosts], which fits in int32
+and has the order of the global one.
+"""
+
+import numpy as np
+
+from amg.sparse import csr
+from amg.sparse.canonical import checked_rows
+from amg.sparse.csr import Csr
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Numbering, Partition
+from amg.sparse.selection import submatrix
+from amg.sparse.sorting import sort_rows
+from amg.warp import Array, current, empty, kernel, put, teams, to_host, zeros
+
+
+@kernel
+def _swap_runs(n: int, cols: Array, front: int, back: int) -> None:
+    """The first `front` columns change places with the `back` that follow them."""
+    for k in teams(n):
+        j = cols[k]
+        if j < front + back:
+            cols[k] = j + back if j < front else j - front
+
+
+def _swapped(A: Csr, front: int, back: int) -> Csr:
+    if front and back:
+        _swap_runs(A.cols.size, A.cols, front, back)
+    return A
+
+
+def localised(
+    indptr: Array, cols: Array, vals: Array, rows: Partition, columns: Partition, name: str
+) -> Matrix:
+    """A checked copy of rows with global columns: packed, in global order, without duplicates."""
+    xp, first, owned = current().xp, columns.first, columns.owned
+    narrow = cols.dtype == np.int32 and columns.total <= csr.INDEX_LIMIT
+    cols = put(cols, np.int32 if narrow else np.int64)
+    away = xp.flatnonzero((cols < first) | (cols >= columns.last))
+    foreign = to_host(cols[away]).astype(np.int64)
+    valid = (foreign >= 0) & (foreign < columns.total)
+    ghosts = np.unique(foreign[valid])
+    places, lower = np.searchsorted(ghosts, foreign), int(np.searchsorted(ghosts, first))
+    ordered = (cols - (first - lower)).astype(np.int32, copy=False)
+    ordered[away] = put(np.where(valid, places + owned * (places >= lower), -1), np.int32)
+    indptr, vals = put(indptr).copy(), put(vals).copy()
+    _, local = checked_rows(indptr, ordered, vals, owned + ghosts.size, name, rows.first)
+    if (ends := to_host(indptr[:: max(1, indptr.size - 1)]))[0] or ends[-1] != cols.size:
+        local = submatrix(local)
+    return Matrix(_swapped(local, lower, owned), rows, columns, ghosts)
+
+
+def in_global_order(A: Matrix) -> Matrix:
+    """A packed copy whose rows are sorted by their global columns."""
+    lower, owned = int(np.searchsorted(A.ghosts, A.columns.first)), A.columns.owned
+    ordered = sort_rows(_swapped(submatrix(A.local), owned, lower))
+    return A.holding(_swapped(ordered, lower, owned))
+
+
+@kernel
+def _global_columns(n: int, cols: Array, numbering: Numbering, out: Array) -> None:
+    for k in teams(n):
+        out[k] = numbering.of(cols[k])
+
+
+def global_arrays(A: Matrix) -> tuple[Array, Array, Array]:
+    """Copies of a packed matrix's `data`, int64 global `indices` and `indptr`."""
+    local, cols = A.local, empty(A.local.cols.size, np.int64)
+    _global_columns(cols.size, local.cols, A.numbering, cols)
+    return local.vals.copy(), cols, current().xp.concatenate([zeros(1, np.int32), local.stop])
