@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import html
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
     from amg.hierarchy import Hierarchy
 
 HEADINGS = ("level", "rows", "entries", "per row", "coarsening", "smoothing")
+_SIDES = ">>>><<"
 
 
 def held_bytes(root: Any) -> int:
@@ -72,11 +75,31 @@ def totals(M: Hierarchy) -> str:
     )
 
 
+def aligned(table: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """Lines of columns; `sides` has a "<" or a ">" for each."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return [line.format(*row).rstrip() for row in table]
+
+
 def summary(M: Hierarchy) -> str:
-    table = [HEADINGS, *level_table(M)]
-    widths = [max(len(row[c]) for row in table) for c in range(len(HEADINGS))]
-    align: list[Any] = [str.rjust] * 4 + [str.ljust] * 2
-    lines = [
-        "  ".join(f(*cell) for f, *cell in zip(align, row, widths, strict=True)) for row in table
-    ]
-    return "\n".join([headline(M), *(line.rstrip() for line in lines), totals(M)])
+    return "\n".join([headline(M), *aligned([HEADINGS, *level_table(M)], _SIDES), totals(M)])
+
+
+def html_summary(M: Hierarchy) -> str:
+    """The summary as Jupyter shows it."""
+
+    def row(tag: str, cells: Sequence[str]) -> str:
+        sides = ("left" if side == "<" else "right" for side in _SIDES)
+        parts = (
+            f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(parts)}</tr>"
+
+    body = "".join(row("td", cells) for cells in level_table(M))
+    return (
+        f"<p><b>{html.escape(headline(M))}</b></p>"
+        f"<table><thead>{row('th', HEADINGS)}</thead><tbody>{body}</tbody></table>"
+        f"<p>{html.escape(totals(M))}</p>"
+    )

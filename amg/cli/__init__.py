@@ -1,0 +1,5 @@
+"""The command `amg`."""
+
+from amg.cli.commands import main
+
+__all__ = ["main"]
