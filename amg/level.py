@@ -19,11 +19,14 @@ class Level:
     """The `Options` in force here; coarsening fills in those that it chooses."""
     traits: dict[str, Array] = field(default_factory=dict)
     """Flat arrays with a fixed number of entries a row, which coarsening hands down: "funcs" is
-    the kind of each unknown."""
+    the kind of each unknown, "nodes" a label that the rows of a node share, and "vectors" the
+    near-null space."""
     P: Matrix | None = None
     R: Matrix | None = None
     points: Array = None
     """The coarse rows of a C/F splitting."""
+    aggregates: Array = None
+    """The global number of each row's aggregate, or -1."""
 
 
 class Transfer(NamedTuple):
@@ -34,3 +37,6 @@ class Transfer(NamedTuple):
     traits: dict[str, Array]
     points: Array
     options: Options
+    aggregates: Array = None
+    coarse: Matrix | None = None
+    """R A P, if the method has a cheaper way to it than the general product."""

@@ -1,0 +1,239 @@
+"""Matrices of small dense blocks. A product looks a column up once for a whole block."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int64
+
+from amg.sparse import algebra
+from amg.sparse.assembly import Work, assemble
+from amg.sparse.csr import Csr
+from amg.sparse.halo import Halo
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Partition
+from amg.sparse.selection import Picks, select
+from amg.sparse.sorting import sort_rows
+from amg.sparse.spgemm import Product
+from amg.sparse.stacking import renumber_ghosts
+from amg.sparse.table import Table
+from amg.warp import (
+    Array,
+    Const,
+    Scalar,
+    conj,
+    current,
+    empty,
+    kernel,
+    lanes,
+    leader,
+    lockstep,
+    offset,
+    pick,
+    put,
+    registers,
+    sync,
+    teams,
+    to_host,
+    unroll,
+    width,
+)
+
+
+def last_up_to(ordered: Array, start: int, stop: int, value: int) -> int:
+    """The last place in a sorted range whose entry is at most `value`, by bisection."""
+    span = stop - start
+    while span > 1:
+        half = span >> 1
+        start += half if ordered[start + half] <= value else 0
+        span -= half
+    return start
+
+
+class Bsr(NamedTuple):
+    """Entry k of `graph` is block k of `data`, or block `graph.vals[k]`. A block has ROWS by COLS
+    numbers, row by row, or column by column if it is FLIPPED."""
+
+    graph: Csr
+    data: Array
+    ROWS: Const
+    COLS: Const
+    FLIPPED: bool = False
+    CONJUGATE: bool = False
+
+    def block(self, k: int) -> Array:
+        number: Any = int64(pick(self.graph.vals, k))
+        return offset(self.data, number * (self.ROWS * self.COLS))
+
+    def place(self, r: int, c: int) -> int:
+        return c * self.ROWS + r if self.FLIPPED else r * self.COLS + c
+
+    def entry(self, block: Array, r: int, c: int) -> Scalar:
+        return conj(block[self.place(r, c)]) if self.CONJUGATE else block[self.place(r, c)]
+
+    def find(self, row: int, j: int) -> int:
+        """The entry in column j of a sorted row that has one."""
+        return last_up_to(self.graph.cols, self.graph.start[row], self.graph.stop[row], j)
+
+    def clear(self, row: int) -> None:
+        """Collective: zero a row whose blocks lie in order."""
+        start = self.graph.start[row]
+        numbers = self.block(start)
+        for k in lanes(0, (self.graph.stop[row] - start) * (self.ROWS * self.COLS)):
+            numbers[k] = 0
+        sync()
+
+
+class Blocked(NamedTuple):
+    """A rank's block rows. `nodes` has the graph, with its partitions and ghosts."""
+
+    nodes: Matrix
+    local: Bsr
+
+    @classmethod
+    def on(cls, nodes: Matrix, rows: int, cols: int, dtype: Any) -> Blocked:
+        """Room for a block at each entry of a graph."""
+        data = empty(nodes.local.cols.size * rows * cols, dtype)
+        return cls(nodes, Bsr(nodes.local, data, Const(rows), Const(cols)))
+
+    def _rearranged(self, operation: Any) -> Blocked:
+        """Let `operation` move the blocks' numbers about, then fetch the blocks of other ranks."""
+        graph, xp, size = self.local.graph, current().xp, self.local.ROWS * self.local.COLS
+        owners = Partition.of(graph.cols.size, self.nodes.comm)
+        numbers = xp.arange(owners.first, owners.last, dtype=np.int64)
+        nodes = operation(self.nodes.holding(graph._replace(vals=numbers)))
+        places, data = nodes.local.vals, self.local.data
+        if owners.comm.size > 1:
+            away = xp.flatnonzero((places < owners.first) | (places >= owners.last))
+            ghosts, order = np.unique(to_host(places[away]), return_inverse=True)
+            places = places - owners.first
+            places[away] = put(owners.owned + order, np.int64)
+            data = Halo(owners, ghosts).extend(data, int(size))
+        return Blocked(
+            nodes, self.local._replace(graph=nodes.local._replace(vals=places), data=data)
+        )
+
+    def transposed(self, conjugate: bool = False) -> Blocked:
+        """A view of the same numbers, for a matrix whose blocks lie in order."""
+        nodes, B = self._rearranged(algebra.transpose)
+        conjugate = conjugate and B.data.dtype.kind == "c"
+        return Blocked(nodes, Bsr(B.graph, B.data, B.COLS, B.ROWS, not B.FLIPPED, conjugate))
+
+    def with_ghost_rows(self, halo: Halo) -> Blocked:
+        if self.nodes.comm.size == 1:
+            return self
+        return self._rearranged(lambda nodes: algebra.with_ghost_rows(nodes, halo))
+
+
+def widened(nodes: Partition, size: int) -> Partition:
+    return Partition(nodes.offsets * size, nodes.comm)
+
+
+class _Linked(NamedTuple):
+    """A node itself, and those in which its rows have entries."""
+
+    A: Csr
+    SIZE: Const
+
+    def fill(self, node: int, table: Table) -> None:
+        table.add(node, 1, leader())
+        for row in range(node * self.SIZE, (node + 1) * self.SIZE):
+            for j, _, live in self.A.steps(row):
+                if width() == 1:
+                    table.add(j // self.SIZE, 1, True)
+                else:
+                    # The lanes of one step must name different nodes.
+                    for c in range(self.SIZE):
+                        table.add(j // self.SIZE, 1, live and j % self.SIZE == c)
+
+
+@kernel
+def _fill_blocks(n: int, A: Csr, B: Bsr) -> None:
+    for node in teams(n):
+        B.clear(node)
+        k, found = 0, -1
+        for r in range(B.ROWS):
+            for j, a in A.entries(node * B.ROWS + r):
+                if j // B.COLS != found:
+                    found = j // B.COLS
+                    k = B.find(node, found)
+                B.block(k)[B.place(r, j % B.COLS)] = a
+
+
+def blocked(A: Matrix, size: int) -> Blocked:
+    """A square matrix whose partition cuts no node, with a block on every diagonal place."""
+    nodes, local = Partition(A.rows.offsets // size, A.comm), A.local
+    ghosts, order = np.unique(A.ghosts // size, return_inverse=True)
+    if ghosts.size * size != A.ghosts.size:
+        local = local._replace(cols=local.cols.copy())
+        renumber_ghosts(local, A.columns.owned, order * size + A.ghosts % size)
+    recipe = _Linked(local._replace(vals=None), Const(size))
+    shape, work = (nodes.owned, nodes.owned + ghosts.size), Work(local.length * size, local.length)
+    graph = sort_rows(assemble(recipe, shape, np.int32, work, graph=True))
+    B = Blocked.on(Matrix(graph, nodes, nodes, ghosts), size, size, A.dtype)
+    _fill_blocks(nodes.owned, local, B.local, length=local.length * size)
+    return B
+
+
+class _Entries(NamedTuple):
+    B: Bsr
+
+    def picks(self, row: int) -> Picks:
+        B = self.B
+        node, r = row // B.ROWS, row % B.ROWS
+        start = B.graph.start[node]
+        for item, live in lockstep(0, (B.graph.stop[node] - start) * B.COLS):
+            k, c = start + item // B.COLS, item % B.COLS
+            value = B.entry(B.block(k), r, c)
+            yield live & (value != 0), B.graph.cols[k] * B.COLS + c, value
+
+
+def unblocked(A: Blocked) -> Matrix:
+    """The ordinary matrix of the non-zero entries."""
+    nodes, B = A
+    rows, columns = widened(nodes.rows, int(B.ROWS)), widened(nodes.columns, int(B.COLS))
+    ghosts = (nodes.ghosts[:, None] * int(B.COLS) + np.arange(B.COLS)).ravel()
+    length = B.graph.length * B.COLS
+    local = select(_Entries(B), rows.owned, columns.owned + ghosts.size, B.data.dtype, length)
+    return Matrix(local, rows, columns, ghosts).without_idle_ghosts()
+
+
+def _add_column(A: Bsr, a: Array, B: Bsr, b: Array, C: Bsr, target: Array, c: int) -> None:
+    column = registers(B.ROWS, B.entry(b, 0, c))
+    for m in unroll(B.ROWS - 1):
+        column[m + 1] = B.entry(b, m + 1, c)
+    for r in range(A.ROWS):
+        total = target[C.place(r, c)]
+        for m in unroll(B.ROWS):
+            total += A.entry(a, r, m) * column[m]
+        target[C.place(r, c)] = total
+
+
+@kernel
+def _multiply(n: int, A: Bsr, B: Bsr, C: Bsr) -> None:
+    # One lane takes a whole block; several take a column each, which lie side by side.
+    PARTS = 1 if width() == 1 else B.COLS
+    for row in teams(n):
+        C.clear(row)
+        for k in range(A.graph.start[row], A.graph.stop[row]):
+            a, j = A.block(k), A.graph.cols[k]
+            start = B.graph.start[j]
+            for item in lanes(0, (B.graph.stop[j] - start) * PARTS):
+                other = start + item // PARTS
+                b, target = B.block(other), C.block(C.find(row, B.graph.cols[other]))
+                for c in range(B.COLS // PARTS):
+                    _add_column(A, a, B, b, C, target, c + item % PARTS)
+            sync()
+
+
+def multiply(A: Blocked, B: Blocked) -> Blocked:
+    """A B with sorted rows: first its graph, then its numbers."""
+    B = B.with_ghost_rows(A.nodes.halo)
+    left, right = (M.local.graph._replace(vals=None) for M in (A, B))
+    shape, work = (left.n_rows, right.n_cols), Work(left.length * right.length, right.length)
+    graph = sort_rows(assemble(Product(left, right), shape, np.int32, work, graph=True))
+    nodes = Matrix(graph, A.nodes.rows, B.nodes.columns, B.nodes.ghosts)
+    C = Blocked.on(nodes, A.local.ROWS, B.local.COLS, A.local.data.dtype)
+    _multiply(left.n_rows, A.local, B.local, C.local, length=4 * right.length * B.local.COLS)
+    return C
