@@ -4,6 +4,7 @@ from amg import gallery
 from amg.api import setup, solve
 from amg.hierarchy import Hierarchy
 from amg.io import read
+from amg.modes import rigid_body_modes
 from amg.options import Options
 from amg.parcsr import ParCSR
 from amg.result import ConvergenceError, Result
@@ -16,6 +17,7 @@ __all__ = [
     "Result",
     "gallery",
     "read",
+    "rigid_body_modes",
     "setup",
     "solve",
 ]

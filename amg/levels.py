@@ -20,7 +20,7 @@ def build_levels(level: Level) -> list[Level]:
         if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
             break
         with phase("galerkin"):
-            A = triple_product(transfer.R, level.A, transfer.P)
+            A = transfer.coarse or triple_product(transfer.R, level.A, transfer.P)
         with phase("dropping"):
             tolerance, funcs = transfer.options.drop_tolerance, transfer.traits.get("funcs")
             A = without_small_entries(A, tolerance or 0.0, funcs)
@@ -30,6 +30,7 @@ def build_levels(level: Level) -> list[Level]:
             moved(transfer.R, ranks, level.A.rows),
         )
         level.points, level.options = transfer.points, transfer.options
+        level.aggregates = transfer.aggregates
         traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
         A = moved(A, ranks, ranks)
         level = Level(A, row_norms(A.local), level.symmetry, len(levels), options, traits)

@@ -44,6 +44,12 @@ class LevelView:
             return is_coarse
 
     @property
+    def aggregates(self) -> Any:
+        """The number of each row's aggregate, or -1; None where there is no aggregation."""
+        with self._device.active():
+            return None if self._level.aggregates is None else self._level.aggregates.copy()
+
+    @property
     def rows(self) -> int:
         return self._level.A.rows.total
 
