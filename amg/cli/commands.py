@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -15,8 +16,9 @@ from amg.cli.run import parse
 from amg.cli.single import solve_once
 from amg.cli.terminal import Terminal
 from amg.cli.tuning import tune
+from amg.sparse.comm import SELF
 
-NOT_CONVERGED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+NOT_CONVERGED, BAD_INPUT, OUR_FAULT, INTERRUPTED = 1, 2, 3, 130
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, help="Algebraic multigrid.")
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of the report.")]
@@ -87,24 +89,43 @@ def info(
     return 0
 
 
+def _message(error: Exception) -> str | None:
+    """The line for a fault in the input or the machine; None for one of ours."""
+    if isinstance(error, OSError):
+        name = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        return f"{name}{error.strerror or error}"
+    if isinstance(error, ValueError | TypeError | ImportError | MemoryError | OverflowError):
+        return str(error) or "out of memory"
+    if hasattr(error, "format_message"):  # Typer's usage errors have no public class
+        return f"{error.format_message()} (see amg --help)"
+    return None
+
+
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and give its exit status. A fault in the input takes one line on stderr."""
-    terminal = Terminal(True)
     arguments = sys.argv[1:] if arguments is None else arguments
+    comm, terminal = SELF, Terminal(True)
+
+    def show_warning(message: object, *_: object) -> None:
+        terminal.complain("warning", message)
+
     try:
+        comm = machine.world()
+        terminal.speaks = comm.rank == 0
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: terminal.complain("warning", message)  # type: ignore[assignment]
+            warnings.showwarning = show_warning  # type: ignore[assignment]
             command = typer.main.get_command(app)
             return command.main(arguments or ["--help"], "amg", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
-    except OSError as error:
-        name = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        terminal.complain("error", f"{name}{error.strerror or error}")
-    except (ValueError, TypeError, ImportError, MemoryError, OverflowError) as error:
-        terminal.complain("error", str(error) or "out of memory")
     except Exception as error:
-        if not hasattr(error, "format_message"):  # Typer's usage errors have no public class
-            raise
-        terminal.complain("error", f"{error.format_message()} (see amg --help)")
-    return BAD_INPUT
+        alone = not machine.all_arrive(comm)
+        terminal.speaks |= alone
+        if message := _message(error):
+            terminal.complain("error", f"rank {comm.rank}: " * alone + message)
+        elif terminal.speaks:
+            traceback.print_exc()
+        status = BAD_INPUT if message else OUR_FAULT
+        if alone:
+            machine.abort(comm, status)
+        return status

@@ -2,15 +2,46 @@
 
 import ctypes
 import importlib.util
+import os
 import sys
+import time
 
 from amg.cli.terminal import counted
-from amg.sparse.comm import SELF, Comm
+from amg.sparse.comm import SELF, Comm, MpiComm, wrap
 from amg.warp import gpu_count, select
+
+_LAUNCHED = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_PATIENCE = 20.0
 
 
 def world() -> Comm:
-    return SELF
+    """All the ranks if a launcher started this process; otherwise MPI is not even imported."""
+    if not any(variable in os.environ for variable in _LAUNCHED):
+        return SELF
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ImportError("a run under mpiexec needs the mpi extra and an MPI library") from error
+    started = int(os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or 0)
+    if MPI.COMM_WORLD.size == 1 < started:  # each would solve it all, and write the same files
+        raise ValueError(f"this mpiexec is not that of {MPI.get_vendor()[0]}, which mpi4py uses")
+    return wrap(MPI.COMM_WORLD)
+
+
+def all_arrive(comm: Comm) -> bool:
+    """Whether the other ranks have failed too, or are still waiting for this one."""
+    if not isinstance(comm, MpiComm):
+        return True
+    # Not on `comm`, where the others may be inside some other collective call.
+    barrier, deadline = comm.MPI.COMM_WORLD.Ibarrier(), time.monotonic() + _PATIENCE
+    while not (arrived := barrier.Test()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return arrived
+
+
+def abort(comm: Comm, status: int) -> None:
+    if isinstance(comm, MpiComm):
+        comm.MPI.COMM_WORLD.Abort(status)
 
 
 def why_no_gpu() -> str | None:
@@ -38,8 +69,11 @@ def choose_device(asked: str, comm: Comm) -> tuple[str, str]:
         obstacle = next(filter(None, comm.allgather(why_no_gpu())), None)
         name = "cpu" if obstacle else "cuda"
         reason = f" ({obstacle or 'CuPy found it; --device cpu takes the CPU'})"
-    with comm.agreeing(), select(name, place=comm.place).active() as device:
+    with comm.agreeing(), select(name, place=comm.place, share=comm.share).active() as device:
         device.synchronize()  # starts CUDA, which is no part of the setup's time
     if name == "cpu":
-        return name, f"cpu, {counted(device.threads, 'thread')}{reason}"
-    return name, f"{device.name}, {gpu_name(int(device.name.partition(':')[2]))}{reason}"
+        what = counted(device.threads, "thread")
+    else:
+        what = gpu_name(int(device.name.partition(":")[2]))
+    ranks = f" on the first of {comm.size} ranks" * (comm.size > 1)
+    return name, f"{device.name}, {what}{ranks}{reason}"

@@ -1,7 +1,7 @@
-"""From a run's source to the arrays of its system."""
+"""From a run's source to this rank's part of its system. Files are read on rank 0 alone."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,64 +12,88 @@ from amg import gallery
 from amg.cli.run import Source
 from amg.io import System, read, read_vector
 from amg.io.limits import require_sparse
+from amg.parcsr import ParCSR
 from amg.sparse.comm import Comm
+from amg.sparse.partition import Partition
 
 
-@dataclass
 class Problem:
-    source: Source
-    comm: Comm
-    A: Any
-    b: np.ndarray | None
-    """None stands for A x*."""
-    x0: np.ndarray | None
-    origins: dict[str, str]
-    """Where b and x0 came from, in words."""
+    """`b` is None where it is to be A x*; `origins` says where b and x0 came from."""
 
-    @classmethod
-    def load(cls, source: Source, comm: Comm) -> "Problem":
+    def __init__(self, source: Source, comm: Comm, device: str, block_size: int = 1) -> None:
+        self.source, self.comm = source, comm
+        self.origins = {"b": "none given, so b = A x* for a fixed pseudo-random x*"}
         matrix = source.matrix
-        A, b, x0 = read(matrix) if isinstance(matrix, Path) else System(_built(matrix), None, None)
-        if A is None:
-            raise ValueError(f"{matrix}: holds a vector, not a matrix")
-        if A.shape[0] != A.shape[1]:
-            raise ValueError(f"{matrix}: A must be square, not {A.shape[0]} by {A.shape[1]}")
-        origins = {name: f"from {matrix}" for name, x in (("b", b), ("x0", x0)) if x is not None}
-        problem = cls(source, comm, A, b, x0, origins)
-        for name, given in ("b", source.rhs), ("x0", source.x0):
-            if given is not None:
-                setattr(problem, name, problem.vector(name, given))
-                origins[name] = f"from {given}" if isinstance(given, Path) else given
-        origins.setdefault("b", "none given, so b = A x* for a fixed pseudo-random x*")
-        return problem
+        case = gallery.CASES[matrix["gallery"]] if isinstance(matrix, dict) else None
+        unit = math.lcm(block_size, case.unknowns_per_node if case else 1)
+        if isinstance(matrix, dict) and case and case.stencil_dimensions and comm.size > 1:
+            self.rows = Partition.even(matrix["n"] ** case.stencil_dimensions, comm, unit)
+            with comm.agreeing():
+                mine = _built(matrix, rows=range(self.rows.first, self.rows.last))
+            self.A: Any = ParCSR(mine, comm, device=device)
+            whole = None
+        else:
+            whole = self._on_first(lambda: _whole_system(matrix))
+            self.rows = Partition.even(comm.max(whole.A.shape[0] if whole else 0), comm, unit)
+            self.A = whole and whole.A
+            if comm.size > 1:
+                self.A = ParCSR.scatter(self.A, comm, owned_rows=self.rows.owned, device=device)
+        self.b = self._vector("b", source.rhs, whole and whole.b)
+        self.x0 = self._vector("x0", source.x0, whole and whole.x0)
 
-    def vector(self, name: str, given: Path | str) -> np.ndarray | None:
-        n = self.A.shape[0]
-        if not isinstance(given, Path):
-            return None if given == "zero" else np.ones(n) if given == "ones" else self.random()
-        x = read_vector(given)
-        if len(x) != n:
-            raise ValueError(f"{given}: {name} has {len(x)} rows, but A has {n}")
-        return x
+    def _on_first(self, work: Callable[[], Any]) -> Any:
+        with self.comm.agreeing():
+            return work() if self.comm.rank == 0 else None
 
-    def random(self) -> np.ndarray:
-        return np.random.default_rng(0).random(self.A.shape[0])
+    def _dealt(self, name: str, load: Callable[[], np.ndarray | None]) -> Any:
+        """This rank's rows of the array that rank 0 loads, or None if that gives none."""
+
+        def parts() -> dict[int, Any]:
+            if (x := load()) is not None and len(x) != self.rows.total:
+                raise ValueError(f"{name} has {len(x)} rows, but A has {self.rows.total}")
+            return {rank: x if x is None else x[part] for rank, part in self.rows.slices().items()}
+
+        return self.comm.deliver(self._on_first(parts) or {}, [0])[0]
+
+    def _vector(self, name: str, given: Path | str | None, stored: Any) -> np.ndarray | None:
+        if given is None:
+            if (x := self._dealt(name, lambda: stored)) is not None:
+                self.origins[name] = f"from {self.source.matrix}"
+            return x
+        if isinstance(given, Path):
+            self.origins[name] = f"from {given}"
+            return self._dealt(f"{given}: {name}", lambda: read_vector(given))
+        self.origins[name] = given
+        if given == "zero":
+            return None
+        return np.ones(self.rows.owned) if given == "ones" else self._random()
+
+    def _random(self) -> np.ndarray:
+        """This rank's part of `default_rng(0).random(n)`."""
+        stream = np.random.PCG64(0).advance(self.rows.first)
+        return np.random.Generator(stream).random(self.rows.owned)
 
     def rhs(self, transpose: bool) -> np.ndarray:
         if self.b is not None:
             return self.b
-        return (self.A.T if transpose else self.A) @ self.random()
+        return (self.A.T if transpose else self.A) @ self._random()
 
     def error(self, x: np.ndarray) -> float | None:
         """||x - x*|| / ||x*||, where b was made from x*."""
         if self.b is not None:
             return None
-        exact = self.random()
+        exact = self._random()
         wrong, size = self.comm.sum([np.sum(abs(x - exact) ** 2), np.sum(exact**2)])
         return math.sqrt(wrong / size) if size else 0.0
 
+    def gathered(self, x: np.ndarray) -> np.ndarray:
+        """All of x on rank 0; the other ranks keep their part."""
+        senders = list(range(self.comm.size)) if self.comm.rank == 0 else []
+        parts = self.comm.deliver({0: x}, senders)
+        return np.concatenate(list(parts.values())) if len(parts) > 1 else x
+
     def coordinates(self) -> np.ndarray | None:
-        """A row for each node."""
+        """A row for each node of the whole system."""
         matrix = self.source.matrix
         if self.source.coordinates:
             return read_vector(self.source.coordinates)
@@ -82,27 +106,43 @@ class Problem:
         return {name: self._option(name, value) for name, value in given.items()}
 
     def _option(self, name: str, value: Any) -> Any:
-        if value == "rigid-body":
+        def modes() -> np.ndarray:
             if (points := self.coordinates()) is None:
                 raise ValueError(f"{name}: rigid-body needs `coordinates:`, a file of the nodes")
             return amg.rigid_body_modes(points)
-        if not isinstance(value, Path):
-            return value
-        array: Any = self.vector(name, value)
-        if name == "dof_func" and np.isin(array, np.arange(len(array) + 1)).all():
-            return array.real.astype(np.int32)  # the readers give floating point
-        return array
+
+        def from_file() -> np.ndarray:
+            array = read_vector(value)
+            if name != "dof_func":
+                return array
+            with np.errstate(invalid="ignore"):
+                whole = array.real.astype(np.int32)  # the readers give floating point
+            return whole if np.array_equal(whole, array) else array
+
+        if value == "rigid-body":
+            return self._dealt(f"{name}, made from the coordinates,", modes)
+        return self._dealt(f"{value}: {name}", from_file) if isinstance(value, Path) else value
 
 
-def _built(matrix: dict[str, Any]) -> Any:
+def _whole_system(matrix: Path | dict[str, Any]) -> System:
+    if isinstance(matrix, dict):
+        return System(_built(matrix), None, None)
+    system = read(matrix)
+    if system.A is None:
+        raise ValueError(f"{matrix}: holds a vector, not a matrix")
+    if (shape := system.A.shape)[0] != shape[1]:
+        raise ValueError(f"{matrix}: A must be square, not {shape[0]} by {shape[1]}")
+    return system
+
+
+def _built(matrix: dict[str, Any], **part: range) -> Any:
     arguments = dict(matrix)
-    build: Any = gallery.CASES[arguments.pop("gallery")].build
-    # Two tiny instances tell how the size grows, before anything large is allocated.
-    small, sample = build(3), build(6)
-    growth = (arguments["n"] / 6) ** round(math.log2(sample.shape[0] / small.shape[0]))
-    rows = round(sample.shape[0] * growth)
-    require_sparse(rows, rows, round(sample.nnz * growth))
+    case = gallery.CASES[arguments.pop("gallery")]
+    whole = case.unknowns_per_node * arguments["n"] ** (case.stencil_dimensions or 3)
+    rows = len(part["rows"]) if part else whole
+    # A tiny instance tells the length of a row before anything large is allocated.
+    require_sparse(rows, rows, rows * int(np.diff(case.build(4).indptr).max()))
     try:
-        return build(**arguments)
+        return case.build(**arguments, **part)
     except ArithmeticError as error:
         raise ValueError(f"{Source(matrix).name} cannot be built: {error}") from None

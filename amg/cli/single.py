@@ -38,7 +38,7 @@ def solve_once(
     (source,), controls = run.sources, run.settings["solve"]
     watch, times, failure = Stopwatch(comm), {}, None
     with terminal.working(f"loading {source.name}"):
-        problem = Problem.load(source, comm)
+        problem = Problem(source, comm, device, run.settings["amg"].get("block_size", 1))
         options = problem.options(run.settings["amg"])
         b = problem.rhs(controls.get("transpose", False))
     times["load"] = watch.lap()
@@ -61,16 +61,21 @@ def solve_once(
 
     error = problem.error(result.x)
     _report(terminal, result, error, times)
+    record = _record(run, problem, M, result) | {"error": error, "times": times}
     if (path := run.outputs.get("solution")) and not failure:
-        write_vector(path, result.x)
+        x = problem.gathered(result.x)
+        with terminal.working("writing"), comm.agreeing():
+            if comm.rank == 0:
+                write_vector(path, x)
         terminal.field("solution", str(path))
     if path := run.outputs.get("plot"):
-        with terminal.working("drawing"), atomic_output(path) as stream:
-            points = problem.coordinates() if source.coordinates else None
-            figure = amg.plot.overview(M, result, points)
-            figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
+        with terminal.working("drawing"), comm.agreeing():
+            points = problem.coordinates() if source.coordinates and comm.size == 1 else None
+            if comm.rank == 0:  # the summary has counted the entries, so this needs no other rank
+                figure = amg.plot.overview(M, result, points)
+                with atomic_output(path) as stream:
+                    figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
         terminal.field("plot", str(path))
-    record = _record(run, problem, M, result) | {"error": error, "times": times}
     return record | {"compiled_kernels": terminal.compiled}, failure
 
 
