@@ -8,12 +8,14 @@ import numpy as np
 
 from amg.sparse.canonical import float_type
 from amg.sparse.csr import double
+from amg.sparse.dlpack import exported, imported
 from amg.sparse.partition import Partition
 from amg.sparse.vectors import converted, extremes
 from amg.warp import Array, on_gpu, put, select, to_host
 
 
-def as_array(x: Any) -> Array:
+def as_array(x: Any, name: str = "the array") -> Array:
+    x = imported(x, name)
     return x if on_gpu(x) else np.asarray(x)
 
 
@@ -22,16 +24,18 @@ class Vectors(NamedTuple):
 
     array: Array
     name: str
+    given: Any = None
+    """What the user passed, which may be another library's array."""
 
     @classmethod
     def take(cls, x: Any, rows: Partition, name: str) -> Vectors:
         with rows.comm.agreeing():
-            array = as_array(x.toarray() if hasattr(x, "toarray") else x)
+            array = as_array(x.toarray() if hasattr(x, "toarray") else x, name)
             float_type(array.dtype, name)
             if array.ndim not in (1, 2) or array.shape[0] != rows.owned:
                 wanted = f"({rows.owned},) or ({rows.owned}, k)"
                 raise ValueError(f"{name} must have the shape {wanted}, not {array.shape}")
-        return cls(array, name)
+        return cls(array, name, x)
 
     @property
     def k(self) -> int:
@@ -60,6 +64,6 @@ class Vectors(NamedTuple):
         flat = columns.reshape(-1).view(double(dtype))
         x = (flat if flat.dtype == dtype else converted(flat, dtype)).reshape(self.array.shape)
         if not on_gpu(self.array):
-            return to_host(x)
+            return exported(to_host(x), self.given)
         with select(None, self.array).active() as device:
-            return device.put(x)
+            return exported(device.put(x), self.given)

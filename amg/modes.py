@@ -16,7 +16,7 @@ def rigid_body_modes(coordinates: Any) -> Any:
     (2 nodes, 3) in the plane and (3 nodes, 6) in space, a NumPy or a CuPy array like the argument.
     Rotations are about the origin, so each MPI rank may pass just its own nodes.
     """
-    points = as_array(coordinates)
+    points = as_array(coordinates, "coordinates")
     if points.dtype.kind not in "iuf":
         raise TypeError(f"coordinates must be real numbers, not {points.dtype}")
     if points.ndim != 2 or points.shape[1] not in _PLANES:

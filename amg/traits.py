@@ -31,7 +31,7 @@ def take_traits(A: Matrix, options: Options) -> dict[str, Array]:
                 f"block_size {block_size} does not divide the {A.rows.total} rows of A"
             )
         if options.dof_func is not None:
-            funcs = as_array(options.dof_func)
+            funcs = as_array(options.dof_func, "dof_func")
             if funcs.dtype.kind not in "biu" and funcs.size:
                 raise TypeError(f"dof_func must hold whole numbers, not {funcs.dtype}")
             if funcs.shape != (n,):

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from amg.sparse.csr import Csr, check_count
+from amg.sparse.dlpack import imported
 from amg.sparse.selection import Picks, select, submatrix
 from amg.sparse.sorting import sort_rows
 from amg.warp import (
@@ -35,7 +36,7 @@ def is_sparse(A: Any) -> bool:
 
 def values_of(A: Any) -> Any:
     """An array that shows on which device a user's matrix is."""
-    return A.data if is_sparse(A) and hasattr(A, "data") else A
+    return A.data if is_sparse(A) and hasattr(A, "data") else imported(A, "A")
 
 
 def float_type(dtype: Any, name: str) -> np.dtype:
@@ -51,7 +52,8 @@ def float_type(dtype: Any, name: str) -> np.dtype:
 def raw_arrays(A: Any, name: str = "A") -> tuple[Array, Array, Array, tuple[int, int]]:
     """`indptr`, `indices`, `data` and the shape, where the matrix lives; A is not changed."""
     if not is_sparse(A):
-        kind, A = type(A).__name__, A if on_gpu(A) else np.asarray(A)
+        kind, A = type(A).__name__, imported(A, name)
+        A = A if on_gpu(A) else np.asarray(A)
         if A.dtype.kind not in "biufc":
             raise TypeError(f"{name} must be a sparse matrix or an array of numbers, not {kind}")
     if A.ndim != 2:
