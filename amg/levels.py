@@ -1,5 +1,7 @@
 """Setup: coarsen until the matrix is small."""
 
+import time
+
 from amg.level import Level
 from amg.methods import METHODS
 from amg.sparse.algebra import moved, moved_vector, triple_product
@@ -16,6 +18,7 @@ ROWS_A_RANK = 500
 def build_levels(level: Level) -> list[Level]:
     levels, options = [level], level.options
     while level.A.rows.total > options.max_coarse and len(levels) < options.max_levels:
+        start = time.perf_counter()
         transfer = METHODS[options.method](level)
         if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
             break
@@ -33,6 +36,7 @@ def build_levels(level: Level) -> list[Level]:
         level.aggregates = transfer.aggregates
         traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
         A = moved(A, ranks, ranks)
+        level.seconds = time.perf_counter() - start
         level = Level(A, row_norms(A.local), level.symmetry, len(levels), options, traits)
         levels.append(level)
     return levels
