@@ -1,12 +1,14 @@
 """Algebraic multigrid for GPUs, CPU threads and MPI ranks."""
 
-from amg import gallery
+from amg import gallery, plot
 from amg.api import setup, solve
 from amg.hierarchy import Hierarchy
+from amg.interop import csr
 from amg.io import read
 from amg.modes import rigid_body_modes
 from amg.options import Options
 from amg.parcsr import ParCSR
+from amg.pyamg_calls import ruge_stuben_solver, smoothed_aggregation_solver
 from amg.result import ConvergenceError, Result
 
 __all__ = [
@@ -15,9 +17,13 @@ __all__ = [
     "Options",
     "ParCSR",
     "Result",
+    "csr",
     "gallery",
+    "plot",
     "read",
     "rigid_body_modes",
+    "ruge_stuben_solver",
     "setup",
+    "smoothed_aggregation_solver",
     "solve",
 ]

@@ -16,7 +16,7 @@ from amg.options import Options
 from amg.preconditioning import Replay
 from amg.result import Result
 from amg.sparse.csr import double
-from amg.summary import summary
+from amg.summary import html_summary, summary
 from amg.traits import take_traits
 from amg.views import LevelView
 from amg.warp import phase
@@ -126,3 +126,6 @@ class Hierarchy(LinearOperator):
 
     def __repr__(self) -> str:
         return summary(self)
+
+    def _repr_html_(self) -> str:
+        return html_summary(self)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import amg
@@ -69,14 +70,22 @@ def solve_once(
                 write_vector(path, x)
         terminal.field("solution", str(path))
     if path := run.outputs.get("plot"):
-        with terminal.working("drawing"), comm.agreeing():
-            points = problem.coordinates() if source.coordinates and comm.size == 1 else None
-            if comm.rank == 0:  # the summary has counted the entries, so this needs no other rank
-                figure = amg.plot.overview(M, result, points)
-                with atomic_output(path) as stream:
-                    figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
+        with terminal.working("drawing"):
+            _save_pictures(path, problem, M, result)
         terminal.field("plot", str(path))
     return record | {"compiled_kernels": terminal.compiled}, failure
+
+
+def _save_pictures(path: Path, problem: Problem, M: amg.Hierarchy, result: amg.Result) -> None:
+    from matplotlib.figure import Figure
+
+    mapped = problem.source.coordinates and problem.comm.size == 1
+    # Every rank draws, because timing the cycle takes them all.
+    figure = amg.plot.overview(M, result, problem.coordinates() if mapped else None, Figure())
+    with problem.comm.agreeing():
+        if problem.comm.rank == 0:
+            with atomic_output(path) as stream:
+                figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
 
 
 def _report(

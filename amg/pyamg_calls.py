@@ -1,0 +1,109 @@
+"""PyAMG's two constructors and its `solve`, for scripts that change only their import."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from amg.hierarchy import Hierarchy
+from amg.options import Options, check_choice
+from amg.pyamg_options import refusal, translated
+from amg.result import ConvergenceError
+
+_ACCELERATORS = ("auto", "cg", "gmres", "fgmres", "bicgstab")
+
+
+def ruge_stuben_solver(A: Any, *, device: str | None = None, **keywords: Any) -> MultilevelSolver:
+    """Classical AMG, from PyAMG's keywords or ours. What is left out takes our default."""
+    return MultilevelSolver(A, translated("classical", keywords), device)
+
+
+def smoothed_aggregation_solver(
+    A: Any, B: Any = None, *, device: str | None = None, **keywords: Any
+) -> MultilevelSolver:
+    """Smoothed aggregation with the near-null space B, from PyAMG's keywords or ours."""
+    return MultilevelSolver(A, translated("aggregation", keywords | {"B": B}), device)
+
+
+class _Figure(float):
+    """A number that may also be called, since ours is a property and PyAMG's a method."""
+
+    def __call__(self) -> float:
+        return float(self)
+
+
+class MultilevelSolver(Hierarchy):
+    """A `Hierarchy` with PyAMG's methods."""
+
+    def __init__(self, A: Any, options: Options, device: str | None = None) -> None:
+        super().__init__(A, options, device)
+        self._given = options
+        self._cycles: dict[str, Hierarchy] = {}
+
+    @property
+    def operator_complexity(self) -> _Figure:
+        return _Figure(super().operator_complexity)
+
+    @property
+    def grid_complexity(self) -> _Figure:
+        return _Figure(super().grid_complexity)
+
+    def aspreconditioner(self, cycle: str | None = None) -> Hierarchy:
+        """This hierarchy, or for another "V", "W" or "F" cycle a second one, which is kept."""
+        if cycle is None or str(cycle).lower() == self.options.cycle:
+            return self
+        kind = check_choice("cycle", str(cycle).lower(), ("v", "w", "f"))
+        if kind not in self._cycles:
+            A = self.levels[0].A
+            A = A if A.dtype == self.dtype else A.astype(self.dtype)
+            options = {"block_size": self.options.block_size, **self._given.given(), "cycle": kind}
+            self._cycles[kind] = Hierarchy(A, Options(**options), self.device)
+        return self._cycles[kind]
+
+    def update(self, *arguments: Any, **keywords: Any) -> Any:
+        self._cycles.clear()
+        return super().update(*arguments, **keywords)
+
+    def solve(  # type: ignore[override]
+        self,
+        b: Any,
+        x0: Any = None,
+        tol: float = 1e-5,
+        maxiter: int = 100,
+        cycle: str | None = None,
+        accel: Any = "auto",
+        callback: Any = None,
+        residuals: list[float] | None = None,
+        cycles_per_level: int = 1,
+        return_info: bool = False,
+    ) -> Any:
+        """x, or with `return_info` (x, 0 or the iterations of a solve that missed `tol`).
+
+        `accel=None` runs plain cycles. Without `return_info`, a missed tolerance gives a warning.
+        """
+        if cycles_per_level != 1:
+            raise refusal("cycles_per_level", cycles_per_level, "use cycle='W'")
+        M, missed = self.aspreconditioner(cycle), None
+        controls = {"rtol": tol, "maxiter": maxiter, "krylov": _krylov(accel), "callback": callback}
+        try:
+            result = Hierarchy.solve(M, b, x0, **controls)
+        except ConvergenceError as error:
+            result, missed = error.result, str(error)
+        if residuals is not None:
+            residuals[:] = result.residuals.tolist()
+        x = result.x.reshape(-1) if tuple(result.x.shape[1:]) == (1,) else result.x
+        if return_info:
+            return x, max(result.iterations, 1) if missed else 0
+        if missed:
+            warnings.warn(missed, RuntimeWarning, stacklevel=2)
+        return x
+
+
+def _krylov(accel: Any) -> str:
+    if accel is None:
+        return "none"
+    library = (getattr(accel, "__module__", None) or "").partition(".")[0]
+    name = accel.__name__ if library in ("scipy", "cupyx", "pyamg") else accel
+    if name not in _ACCELERATORS:
+        raise refusal("accel", accel, "choose from cg, gmres, fgmres, bicgstab and None")
+    return name

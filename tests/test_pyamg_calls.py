@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import scipy.sparse.linalg as sla
+from support import on, relative_residual
+
+import amg
+
+A = amg.gallery.poisson5(24)
+B = np.random.default_rng(0).random(576)
+CONSTRUCTORS = ["ruge_stuben_solver", "smoothed_aggregation_solver"]
+
+
+@pytest.mark.parametrize("constructor", CONSTRUCTORS)
+@pytest.mark.parametrize("library", ["amg", "pyamg"])
+def test_one_script_runs_on_both(library, constructor):
+    ml = getattr(pytest.importorskip(library), constructor)(A, max_coarse=10, coarse_solver="splu")
+    assert len(ml.levels) > 2
+    assert 1 < ml.grid_complexity() < 2
+    assert ml.operator_complexity() == sum(level.A.nnz for level in ml.levels) / A.nnz
+    history, steps = [], []
+    x = ml.solve(B, tol=1e-9, accel="cg", residuals=history, callback=steps.append)
+    assert relative_residual(A, x, B) <= 1e-9
+    assert history[0] == pytest.approx(np.linalg.norm(B))
+    assert len(history) == len(steps) + 1
+    assert ml.solve(B[:, None], cycle="W", accel=None).shape == (576,)
+    assert ml.solve(B, tol=1e-12, maxiter=2, return_info=True)[1] == 2
+    assert relative_residual(A, ml.solve(B, x0=B, tol=1e-7, accel=sla.cg), B) <= 1e-7
+    x, info = sla.cg(A, B, M=ml.aspreconditioner(cycle="V"), rtol=1e-9, maxiter=30)
+    assert info == 0
+
+
+@pytest.mark.parametrize("constructor", CONSTRUCTORS)
+def test_on_each_device(device, constructor):
+    ml = getattr(amg, constructor)(on(device, A))
+    assert isinstance(ml, amg.Hierarchy)
+    assert ml.aspreconditioner("W").device == ml.device
+    assert relative_residual(A, ml.solve(on(device, B), tol=1e-8), B) <= 1e-8
+
+
+def test_keywords_are_obeyed():
+    ml = amg.ruge_stuben_solver(
+        A,
+        strength=("classical", {"theta": 0.4}),
+        CF=("RS", {"second_pass": False}),
+        interpolation="direct",
+        presmoother=("gauss_seidel", {"sweep": "forward", "iterations": 2}),
+        postsmoother=None,
+        max_levels=2,
+    )
+    ours = {"coarsen": "rs", "interp": "direct", "smoother": "gauss-seidel", "sweeps": (2, 0)}
+    M = amg.setup(A, theta=0.4, max_levels=2, aggressive_levels=0, **ours)
+    assert ml.options == M.options
+    assert np.array_equal(ml @ B, M @ B)
+
+
+def test_another_cycle_and_the_near_null_space():
+    vectors = np.c_[np.ones(576), np.arange(576) % 24]
+    ml = amg.smoothed_aggregation_solver(A, vectors, max_coarse=10)
+    W = amg.setup(A, method="aggregation", near_nullspace=vectors, max_coarse=10, cycle="w")
+    assert np.array_equal(ml.aspreconditioner(cycle="W") @ B, W @ B)
+    assert not np.allclose(ml.aspreconditioner() @ B, W @ B)
+
+
+def test_a_missed_tolerance_warns():
+    with pytest.warns(RuntimeWarning, match="no convergence"):
+        amg.ruge_stuben_solver(A).solve(B, tol=1e-12, maxiter=1)
+
+
+@pytest.mark.parametrize(
+    ("constructor", "keywords", "words"),
+    [
+        (0, {"CF": "CLJP"}, "CF='CLJP' is not supported"),
+        (0, {"CF": ("RS", {"second_pass": True})}, "leave second_pass out"),
+        (0, {"CF": "RS", "coarsen": "pmis"}, "CF and coarsen both set"),
+        (0, {"coarse_solver": "cg"}, "coarse_solver='cg'"),
+        (0, {"presmoother": "jacobi"}, "presmoother and postsmoother alike"),
+        (0, {"presmoother": ("jacobi", {"omega": 0.5}), "postsmoother": None}, "leave out omega"),
+        (0, {"max_level": 3}, "did you mean 'max_levels'"),
+        (0, {"method": "air"}, "both set method"),
+        (1, {"strength": "evolution"}, "strength='evolution'"),
+        (1, {"smooth": ("energy", {})}, "smooth="),
+        (1, {"aggregate": "lloyd"}, "aggregate='lloyd'"),
+        (1, {"BH": B}, "BH="),
+    ],
+)
+def test_refused_by_name(constructor, keywords, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        getattr(amg, CONSTRUCTORS[constructor])(A, **keywords)
+
+
+def test_solve_refuses_by_name():
+    ml = amg.ruge_stuben_solver(A)
+    for name, value in ("accel", "minres"), ("cycle", "AMLI"), ("cycles_per_level", 2):
+        with pytest.raises(ValueError, match=name):
+            ml.solve(B, **{name: value})
