@@ -31,14 +31,16 @@ def transfer(level: Level) -> Transfer:
         coarsen = COARSENINGS[options.coarsen]
         splitting = first = Splitting(A, coarsen(S))
         if level.depth < options.aggressive_levels:
-            splitting = Splitting(A, coarsen_again(S, first, coarsen, options.aggressive_paths))
+            splitting = Splitting(
+                A, coarsen_again(A.local, S, first, coarsen, options.aggressive_paths)
+            )
     with phase("interpolation"):
         P = interpolation(level, options, test, S, first, splitting)
     del test, S, first
     with phase("transpose"):
         R = transpose(P, conjugate=level.symmetry != "symmetric")
     traits = {name: splitting.restrict(values) for name, values in level.traits.items()}
-    return Transfer(P, R, traits, splitting.points.copy(), options)
+    return Transfer(P, R, traits, splitting.points, options)
 
 
 def interpolation(
@@ -47,7 +49,7 @@ def interpolation(
     A, limits = level.A, Limits(options.max_elements, options.trunc_factor)
     kind = options.interp if splitting is first else options.aggressive_interp
     if kind == "multipass":
-        return multipass(S, test, splitting, limits)
+        return multipass(A, test, splitting, limits)
     if splitting is not first:
         return two_stage(A, test, first, splitting, kind, limits)
     if kind in direct.RULES:

@@ -52,7 +52,7 @@ class Cycle:
                 P, R = (transpose(level.R), transpose(level.P)) if forward else (level.P, level.R)
                 live = restriction_scales(R, d, levels[k + 1].norms.scale)
                 stage = stage._replace(
-                    R=Blocks(R).operator(dtype, live, d), P=Blocks(P).operator(dtype)
+                    R=Blocks(R, ragged=True).operator(dtype, live, d), P=Blocks(P).operator(dtype)
                 )
             self.stages.append(stage)
 

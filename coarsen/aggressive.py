@@ -11,7 +11,7 @@ from amg.sparse.algebra import with_ghost_rows
 from amg.sparse.assembly import Work, assemble
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.selection import Picks, select
+from amg.sparse.selection import Picks, sift
 from amg.sparse.spgemm import Product
 from amg.sparse.table import Table
 from amg.warp import Array, kernel, leader, sync, teams, zeros
@@ -48,15 +48,19 @@ def _spread(n: int, points: Array, states: Array, is_coarse: Array) -> None:
         is_coarse[points[i]] = states[i]
 
 
-def coarsen_again(S: Matrix, first: Splitting, coarsen: Callable[..., Array], paths: int) -> Array:
+def coarsen_again(
+    A: Csr, S: Matrix, first: Splitting, coarsen: Callable[..., Array], paths: int
+) -> Array:
     """Flags for the points of `first` that stay coarse, linked where there are so many `paths`."""
     graph, n = S.local, first.coarse.owned
-    reached = select(_Reached(graph, first.index), graph.n_rows, first.n_cols, None, graph.length)
+    reached = sift(
+        _Reached(graph, first.index), A, first.n_cols, None, first.share * graph.nnz / max(A.nnz, 1)
+    )
     steps = with_ghost_rows(first.matrix(reached), S.halo)
     work = Work(graph.length * (reached.length + 1), reached.length)
     recipe, shape = Product(graph, steps.local, first.points), (n, steps.local.n_cols)
     links = assemble(recipe, shape, np.int32, work, _Paths(paths), graph=True)
     states = coarsen(Matrix(links, first.coarse, first.coarse, steps.ghosts), COARSE)
-    is_coarse = zeros(graph.n_rows, states.dtype)
+    is_coarse = zeros(graph.n_rows, np.uint8)
     _spread(n, first.points, states, is_coarse)
     return is_coarse

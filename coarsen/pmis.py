@@ -1,4 +1,9 @@
-"""Parallel modified independent sets: the same splitting on every device and partition."""
+"""Parallel modified independent sets: the same splitting on every device and partition.
+
+PMIS in rounds makes a point coarse exactly when none of the heavier points that it depends on is
+coarse. So a point waits only for those, and neither rounds nor the transpose of S are needed: in
+whatever order threads look, they reach the same splitting.
+"""
 
 from typing import Any
 
@@ -11,76 +16,68 @@ from amg.sparse.partition import Numbering
 from amg.sparse.transpose import column_counts
 from amg.warp import (
     Array,
+    Const,
     broadcast,
+    counters,
     current,
     empty,
+    fresh,
     kernel,
     leader,
+    read,
     scramble,
+    tally,
     team_any,
     teams,
-    to_host,
-    zeros,
 )
 
 FINE, COARSE, UNDECIDED = 0, 1, 2
-"""A point's state. An undecided point's grows: it is the last round in which it met a heavier."""
+_HEAVIEST = 2**31 - 1
+FEW_POINTS = 2**16
+TRIES = 1
 
 
 @kernel
 def _weigh(
-    n: int, S: Csr, points: Numbering, weights: Array, states: Array, lone: int, begun: int
+    n: int, S: Csr, points: Numbering, keys: Array, states: Array, lone: int, begun: int
 ) -> None:
+    """Turn counts of dependants into keys: twice the weight, plus 1 if coarse; 0 if fine."""
     for i in teams(n):
-        dependants = weights[i]
-        fraction: Any = int32(scramble(points.of(i)) >> uint32(12))
-        weights[i] = (min(dependants, 2047) << 20) | fraction
+        dependants = keys[i]
+        fraction: Any = int32(scramble(points.of(i)) >> uint32(13))
+        state = UNDECIDED if dependants > 0 else FINE
         if S.start[i] == S.stop[i]:
-            states[i] = lone
-        elif begun == 0 or states[i] != COARSE:
-            states[i] = UNDECIDED if dependants > 0 else FINE
+            state = lone
+        elif begun != 0 and states[i] == COARSE:
+            state = COARSE
+        key = ((min(dependants, 2046) << 19) | fraction) << 1
+        states[i], keys[i] = state, key if state == UNDECIDED else state * _HEAVIEST
 
 
 @kernel
-def _compare(n: int, S: Csr, points: Numbering, weights: Array, states: Array, turn: int) -> None:
+def _decide(
+    n: int, S: Csr, points: Numbering, keys: Array, states: Array, left: Array, TRIES: Const
+) -> None:
+    undecided = 0
     for i in teams(n):
-        if states[i] >= UNDECIDED:
-            mine, beaten = weights[i], False
-            for j, _ in S.entries(i):
-                if states[j] >= UNDECIDED:
-                    theirs = weights[j]
-                    if theirs > mine or (theirs == mine and points.of(j) > points.of(i)):
-                        beaten = True
-                    elif states[j] != turn:
-                        states[j] = turn
-            if beaten:
-                states[i] = turn
-
-
-@kernel
-def _decide(n: int, S: Csr, states: Array, turn: int, last_open: Array) -> None:
-    # A point that was not beaten reads the same before and after it turns COARSE, so no order of
-    # the threads changes the outcome.
-    for i in teams(n):
-        state = broadcast(int32(states[i]), 0)
-        if state == turn:
-            covered = False
-            for j, _ in S.entries(i):
-                covered |= (states[j] > FINE) & (states[j] < turn)
-            covered = team_any(covered)
-            if leader():
-                if covered:
-                    states[i] = FINE
-                elif last_open[0] != turn:
-                    last_open[0] = turn
-        elif state >= UNDECIDED and leader():
-            states[i] = COARSE
-
-
-def _take_beaten(states: Array, i: int, state: int) -> None:
-    # Several ranks may report on one point, but all that raise its state raise it alike.
-    if state > states[i]:
-        states[i] = state
+        if broadcast(int32(states[i]), 0) == UNDECIDED:
+            mine, tries, waiting, covered = keys[i], 0, True, False
+            while waiting and tries < TRIES:
+                tries, waiting = tries + 1, False
+                for j, _ in S.entries(i):
+                    theirs = fresh(keys, j) if TRIES > 1 else keys[j]
+                    heavier = theirs > mine + 1
+                    if (theirs >> 1) == (mine >> 1):
+                        heavier = points.of(j) > points.of(i)
+                    waiting |= heavier
+                    covered |= heavier & ((theirs & 1) == 1)
+                covered, blocked = team_any(covered), team_any(waiting)
+                waiting = blocked and not covered
+                # Stored at once: a lane of this warp may be waiting for it.
+                if leader() and not waiting:
+                    states[i], keys[i] = FINE if covered else COARSE, 0 if covered else mine + 1
+            undecided += 1 if leader() and waiting else 0
+    tally(left, 0, undecided)
 
 
 def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
@@ -89,26 +86,22 @@ def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
     `states` may bring points that are COARSE already.
     """
     graph, halo, n = S.local, S.halo, S.local.n_rows
-    weights = column_counts(graph)
-    halo.accumulate(weights)
+    keys = column_counts(graph)
+    halo.accumulate(keys)
     begun = states is not None
-    states = states if begun else empty(graph.n_cols, np.int16)
-    _weigh(n, graph, S.numbering, weights, states, lone, int(begun))
-    halo.update(weights)
-    last_open, turn = zeros(1, np.int32), UNDECIDED
-    # Asking whether the end has come stops a GPU for longer than an idle round takes.
-    rounds = 3 if current().warp > 1 and S.comm.size == 1 else 1
-    if begun or lone == COARSE:
-        halo.update(states)
-        _decide(n, graph, states, turn, last_open, length=graph.length)
+    states = states if begun else empty(graph.n_cols, np.uint8)
+    _weigh(n, graph, S.numbering, keys, states, lone, int(begun))
+    # On a GPU, launches and questions from the host cost more than looking again does.
+    lanes = current().warp > 1
+    few = lanes and n < FEW_POINTS
+    tries = Const(24 if few else TRIES if lanes else 1)
+    launches = 4 if lanes and not few and S.comm.size == 1 else 1
     while True:
-        for _ in range(rounds):
-            turn += 1
-            halo.update(states)
-            _compare(n, graph, S.numbering, weights, states, turn, length=graph.length)
-            halo.accumulate(states, _take_beaten)
-            halo.update(states)
-            _decide(n, graph, states, turn, last_open, length=graph.length)
-        if S.comm.max(int(to_host(last_open)[0])) < turn:
+        halo.update(keys)
+        for _ in range(launches):
+            left = counters(1)
+            _decide(n, graph, S.numbering, keys, states, left, tries, length=graph.length / 2)
+        if not S.comm.max(int(read(left)[0])):
             halo.update(states)
             return states
+        launches = min(launches, 2)

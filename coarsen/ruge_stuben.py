@@ -99,7 +99,7 @@ def _inside_blocks(S: Csr) -> tuple[Array, Array]:
     _count_dependants(blocks, n, S, weights, on_border, groups=blocks)
     indptr, nnz = scan(weights)
     T = Csr(indptr[:-1], indptr[:-1].copy(), empty(nnz, np.int32), None, n, nnz)
-    links, states = empty(2 * (n + blocks * (_HEAVIEST + 1)), np.int32), empty(S.n_cols, np.int16)
+    links, states = empty(2 * (n + blocks * (_HEAVIEST + 1)), np.int32), empty(S.n_cols, np.uint8)
     _first_pass(blocks, n, S, T, links, weights, states, groups=blocks)
     return states, on_border
 

@@ -10,7 +10,7 @@ from amg.sparse.halo import gather
 from amg.sparse.matrix import NO_GHOSTS, Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import nonzero
-from amg.sparse.selection import Picks, select
+from amg.sparse.selection import Picks, sift
 from amg.warp import Array, empty, put, to_host
 
 
@@ -36,6 +36,10 @@ class Splitting:
             self.index[n:] = put(np.where(theirs >= 0, places, -1), np.int32)
         self.n_cols = self.coarse.owned + self.ghosts.size
 
+    @property
+    def share(self) -> float:
+        return self.coarse.total / max(self.fine.total, 1)
+
     def matrix(self, local: Csr) -> Matrix:
         """The matrix with A's rows and these coarse columns."""
         return Matrix(local, self.fine, self.coarse, self.ghosts)
@@ -58,4 +62,4 @@ def strong_coarse(test: Strength, splitting: Splitting) -> Matrix:
     """The strong entries of A in coarse columns."""
     A = test.A
     rule = _StrongCoarse(test, splitting.index)
-    return splitting.matrix(select(rule, A.n_rows, splitting.n_cols, A.dtype, A.length))
+    return splitting.matrix(sift(rule, A, splitting.n_cols, A.dtype, 0.7 * splitting.share))

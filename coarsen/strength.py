@@ -10,18 +10,18 @@ from amg.warp import (
     Array,
     Scalar,
     cast,
+    counters,
     empty,
     kernel,
     leader,
     prefix_count,
+    read,
     real,
     tally,
     team_max,
     team_sum,
     teams,
-    to_host,
     width,
-    zeros,
 )
 
 # A uniform stencil puts entries exactly on a threshold. This margin, not rounding, decides them.
@@ -90,7 +90,7 @@ def strength(
     funcs = None if funcs is None else A.halo.extend(funcs)
     test = Strength(local, empty(n, np.float64), funcs, absolute or A.dtype.kind == "c")
     S = local._replace(stop=empty(n, np.int32), cols=empty(local.cols.size, np.int32), vals=None)
-    count = zeros(1, np.int64)
+    count = counters(1)
     _find_strong(n, test, diagonal, float(theta), float(max_row_sum), S, count, length=local.length)
     _ = A.halo  # S shares it
-    return test, A.holding(S._replace(nnz=int(to_host(count)[0])))
+    return test, A.holding(S._replace(nnz=int(read(count)[0])))

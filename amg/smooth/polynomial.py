@@ -25,7 +25,7 @@ class Polynomial:
     """Sweeps x += omega (b - A x) with the given weights before and after the coarse level."""
 
     def __init__(self, system: System, before: list[float], after: list[float]) -> None:
-        blocks = system.blocks or Blocks(system.A)
+        blocks = system.blocks or Blocks(system.A, ragged=True)
         self.A = blocks.operator(system.dtype, system.norms.scale)
         self.before, self.after = before, after
 

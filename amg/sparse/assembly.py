@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy import int64
 
-from amg.sparse.csr import Csr, check_count, values
+from amg.sparse.csr import Csr, check_count
 from amg.sparse.table import FastTables, RoomyTables, Table
 from amg.warp import (
     Array,
-    Const,
     atomic_add,
     claim,
+    counters,
     current,
     empty,
     grown,
@@ -26,8 +26,8 @@ from amg.warp import (
     leader,
     lockstep,
     prefix_count,
+    read,
     tally,
-    to_host,
     warp_size,
     warp_teams,
     zeros,
@@ -36,7 +36,7 @@ from amg.warp import (
 _CURSOR, _STORED, _FAILED, _WANTED, _OVERFULL, _SIZES = range(6)
 _SLAB = 1024  # entries that a CPU thread claims at a time
 _SAMPLE = 1024
-_LARGEST_FAST = 1024
+_CAPACITIES = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 _ROOMY_BYTES = 2**27
 
 
@@ -62,10 +62,15 @@ class _Rows(NamedTuple):
 
 
 class _Output(NamedTuple):
+    """New rows go between `used` and `room` of the matrix's arrays."""
+
     matrix: Csr
+    used: int
     room: int
     status: Array
     failed: Array
+    kept: int
+    """Not 0 where a row that comes out empty keeps what it holds."""
 
     def store(self, row: int, table: Table, at: int) -> int:
         end = at
@@ -77,7 +82,7 @@ class _Output(NamedTuple):
                 if self.matrix.vals is not None:
                     self.matrix.vals[end + before] = table.vals[k]
             end += count
-        if leader():
+        if leader() and (end > at or self.kept == 0):
             self.matrix.start[row], self.matrix.stop[row] = at, end
         return end - at
 
@@ -85,10 +90,7 @@ class _Output(NamedTuple):
         self.failed[atomic_add(self.status, _FAILED, 1)] = row
         atomic_add(self.status, _WANTED, table.size() if table.full() else bound)
         atomic_add(self.status, _OVERFULL, 1 if table.full() else 0)
-        bits = 0
-        while (table.size() >> bits) != 0:
-            bits += 1
-        atomic_add(self.status, _SIZES + bits, 1)
+        atomic_add(self.status, _SIZES + min(table.size(), _CAPACITIES[-1]) // 4, 1)
 
 
 @kernel
@@ -104,9 +106,9 @@ def _assemble(n: int, rows: _Rows, recipe: Recipe, hook: Hook, tables: Any, out:
             if not table.full():
                 bound = table.size() if hook is None else hook.finish(row, table)
         if warp_size() > 1:
-            at = claim(out.status, bound)
+            at = out.used + claim(out.status, bound)
         elif at + bound > slab_end:
-            at = atomic_add(out.status, _CURSOR, max(bound, _SLAB))
+            at = out.used + atomic_add(out.status, _CURSOR, max(bound, _SLAB))
             slab_end = at + max(bound, _SLAB)
         if live:
             if not table.full() and at + bound <= out.room:
@@ -128,64 +130,78 @@ class Work(NamedTuple):
     """Terms that come at once, which is what lanes can share."""
     most: float = math.inf
     """A bound on the entries that the hook leaves."""
+    columns: int = 0
+    """Distinct columns that few rows exceed, if that is known; it saves the sample."""
 
 
-def table_shape(capacity: int, run: float, n: int) -> int:
+NARROW_TABLE = 32
+"""Up to this capacity a lane builds a row by itself."""
+SLOTS_A_LANE = 8
+FEW_ROWS = 2**14
+
+
+def table_width(capacity: int, run: float, n: int) -> int:
     """Lanes for a row: enough for a run of terms, and enough that tables leave the GPU full."""
-    if n * 32 < 2**18:
+    if n < FEW_ROWS:
         return 32
-    width = max(capacity // 8, 1 << max(0, math.ceil(math.log2(run * 0.8))))
-    return min(32, width)
+    if capacity <= NARROW_TABLE and n >= 8 * FEW_ROWS:
+        return 1
+    return min(32, 1 << math.ceil(math.log2(max(capacity / SLOTS_A_LANE, 0.8 * run, 4))))
 
 
 class _Assembly:
-    def __init__(self, recipe: Recipe, hook: Hook | None, n_cols: int, dtype: Any, work: Work):
+    def __init__(
+        self, recipe: Recipe, hook: Hook | None, n_cols: int, dtype: Any, work: Work, kept: bool
+    ):
         self.recipe, self.hook, self.n_cols, self.work = recipe, hook, n_cols, work
-        self.dtype = np.dtype(dtype)
+        self.dtype, self.kept = np.dtype(dtype), int(kept)
+
+    def _tables(self, n: int, capacity: int) -> tuple[Any, dict[str, int]]:
+        """The tables, and the shape of the launch that they call for."""
+        device = current()
+        if device.warp == 1:
+            return RoomyTables.allocate(device.threads, self.dtype, capacity, self.n_cols), {}
+        if capacity > _CAPACITIES[-1]:
+            workers = max(1, min(n, 4096, _ROOMY_BYTES // (24 * capacity)))
+            tables = RoomyTables.allocate(workers, self.dtype, capacity, None)
+            return tables, {"width": 32, "group": 32, "groups": workers}
+        width = device.forced_width or table_width(capacity, self.work.run, n)
+        while (fast := FastTables.of(self.dtype, capacity, width)).bytes_each * 32 > 44_000 * width:
+            width *= 2
+        teams = 1 << max(0, (24_000 // fast.bytes_each).bit_length() - 1)
+        return fast, {"width": width, "group": max(32, teams * width)}
 
     def attempt(
         self, n: int, rows: _Rows, capacity: int, matrix: Csr, used: int, room: int
     ) -> tuple[np.ndarray, Array]:
         """Build what fits between `used` and `room`; return the status and the failed rows."""
-        device = current()
-        shape: dict[str, int] = {}
-        tables: Any
-        if device.warp == 1:
-            tables = RoomyTables.allocate(device.threads, self.dtype, capacity, self.n_cols)
-        elif capacity <= _LARGEST_FAST:
-            tables = FastTables(self.dtype, Const(capacity))
-            width = device.forced_width or table_shape(capacity, self.work.run, n)
-            while tables.bytes_each * (32 // width) > 44_000:
-                width *= 2
-            teams = 1 << max(0, (24_000 // tables.bytes_each).bit_length() - 1)
-            shape = {"width": width, "group": max(32, teams * width)}
-        else:
-            workers = max(1, min(n, 4096, _ROOMY_BYTES // (24 * capacity)))
-            tables = RoomyTables.allocate(workers, self.dtype, capacity, None)
-            shape = {"width": 32, "group": 32, "groups": workers}
-        status = zeros(_SIZES + 33, np.int64)
-        if used:
-            status[:1].fill(used)
-        out = _Output(matrix, room, status, empty(n, np.int32))
+        tables, shape = self._tables(n, capacity)
+        status = counters(_SIZES + _CAPACITIES[-1] // 4 + 1)
+        out = _Output(matrix, used, room, status, empty(n, np.int32), self.kept)
         length = 0 if shape else self.work.terms
         _assemble(n, rows, self.recipe, self.hook, tables, out, length=length, **shape)
-        return to_host(status), out.failed
+        return read(status), out.failed
 
     def estimate(self, n: int, rows: _Rows, matrix: Csr) -> tuple[int, float]:
         """The capacity of a table and the entries of the result."""
-        lanes = current().warp > 1
-        capacity = 512 if lanes else 4096
-        entries = n * min(self.work.terms + 1, self.work.most, self.n_cols)
-        if (n < 2**13 and entries < 2**23) if lanes else entries < 2**17:
-            return capacity, entries
+        lanes, work = current().warp > 1, self.work
+        roomy = 256 if lanes else 4096
+        entries = n * min(work.terms / 3 + 10, work.most, self.n_cols)
+        if n < FEW_ROWS if lanes else entries < 2**17:
+            return roomy, entries
+        if work.columns and work.most < math.inf:
+            return work.columns if lanes else roomy, n * work.most
         count = min(n, _SAMPLE if lanes else max(64, min(_SAMPLE, n // 64)))
         stride = max(1, (n // count - 1) | 1)
-        status, _ = self.attempt(count, rows._replace(stride=stride), capacity, matrix, 0, -1)
-        if lanes:
-            # Too small a table costs a few rows a second pass; too large a one costs every row.
-            bits = np.searchsorted(np.cumsum(status[_SIZES:]), 0.98 * count)
-            capacity = max(8, 1 << int(bits))
-        return capacity, min(1.15 * n * (status[_WANTED] + 8) / count, n * self.work.most)
+        status, _ = self.attempt(count, rows._replace(stride=stride), roomy, matrix, 0, -1)
+        entries = min(1.15 * n * (int(status[_WANTED]) + 8) / count, n * work.most)
+        if not lanes:
+            return roomy, entries
+        # Too small a table costs a few rows a second pass; too large a one costs every row.
+        size = 4 * int(status[_SIZES:].cumsum().searchsorted(0.99 * count))
+        if size >= roomy:
+            return 2 * roomy, 2 * entries
+        return next(capacity for capacity in _CAPACITIES if capacity > size), entries
 
 
 def assemble(
@@ -200,33 +216,44 @@ def assemble(
 ) -> Csr:
     """The matrix whose rows `recipe` sums in `dtype` and `hook` finishes. Zeros are dropped.
 
-    With `rows` only those are built, and the others are empty or those of `onto`, which is used up.
-    With `graph` the values are not stored.
+    With `rows` only those are built. Rows that get no entry are those of `onto`, which is used
+    up. With `graph` the values are not stored.
     """
     n = shape[0] if rows is None else rows.size
+    job = _Assembly(recipe, hook, shape[1], dtype, work, onto is not None)
     if onto is None:
         bounds = empty if rows is None else zeros
         start, stop = bounds(shape[0], np.int32), bounds(shape[0], np.int32)
-        onto = Csr(start, stop, empty(0, np.int32), values(0, None if graph else dtype), 0, 0)
-    matrix = onto._replace(n_cols=shape[1])
-    job = _Assembly(recipe, hook, shape[1], dtype, work)
-    todo = _Rows(matrix.start, 0, 1) if rows is None else _Rows(rows, 1, 1)
-    capacity, wanted = job.estimate(n, todo, matrix) if n else (0, 0)
+        # Until there is room, any array of the right type will do.
+        vals = None if graph else empty(0, dtype)
+        onto = Csr(start, stop, start[:0], vals, 0, 0)
+    start, stop, cols, vals, _, nnz = onto
+    used = cols.size
+    todo = _Rows(start, 0, 1) if rows is None else _Rows(rows, 1, 1)
+    capacity, wanted = job.estimate(n, todo, onto) if n else (0, 0.0)
+    if job.kept and work.most < math.inf:
+        wanted = max(0.0, min(wanted, n * work.most - used))
     while n:
-        used = matrix.cols.size
         if current().warp == 1:
             wanted = wanted * 1.05 + _SLAB * min(128, 2 + n * work.terms / 6000)
         room = check_count(used + int(wanted), "entries of a product")
-        matrix = _resized(matrix, room, grown)
+        cols, vals = _extended(cols, used, room), _extended(vals, used, room)
+        matrix = Csr(start, stop, cols, vals, shape[1], nnz)
         status, failed = job.attempt(n, todo, capacity, matrix, used, room)
-        matrix = _resized(matrix, min(room, int(status[_CURSOR])), lambda array, size: array[:size])
-        matrix = matrix._replace(nnz=matrix.nnz + int(status[_STORED]))
-        n, todo, wanted = int(status[_FAILED]), _Rows(failed, 1, 1), 2 * float(status[_WANTED])
-        if status[_OVERFULL]:
-            capacity = max(4 * capacity, 128)
-    return matrix
+        claimed, stored, n, more, overfull = status[:_SIZES].tolist()
+        used, nnz = min(room, used + claimed), nnz + stored
+        todo, wanted = _Rows(failed, 1, 1), 2.0 * more
+        if overfull:
+            capacity = 256 if capacity < 256 else 512 if capacity < 512 else 4 * capacity
+    return Csr(start, stop, cols[:used], None if vals is None else vals[:used], shape[1], nnz)
 
 
-def _resized(matrix: Csr, size: int, resize: Any) -> Csr:
-    vals = None if matrix.vals is None else resize(matrix.vals, size)
-    return matrix._replace(cols=resize(matrix.cols, size), vals=vals)
+def _extended(array: Array, used: int, size: int) -> Array:
+    """Room for `size` entries that begins with those in use. An array that `assemble` cut from a
+    larger one grows back into that."""
+    if array is None:
+        return None
+    if not used:
+        return empty(size, array.dtype)
+    whole = array if array.base is None else array.base
+    return whole if whole.size >= size else grown(array[:used], size)

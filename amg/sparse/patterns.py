@@ -11,18 +11,19 @@ from amg.warp import (
     atomic_add,
     broadcast,
     compare_and_swap,
+    counters,
     empty,
     float_bits,
     kernel,
     lanes,
     leader,
+    read,
     real,
     scramble,
     tally,
     team_any,
     team_sum,
     teams,
-    to_host,
     zeros,
 )
 
@@ -93,10 +94,10 @@ def find_patterns(A: Csr, scale: Array) -> Patterns | None:
     n = A.n_rows
     for rows, factors in ((A, scale), (A._replace(vals=None), None)):
         found = Patterns(empty(n, np.uint8), zeros(SLOTS, np.int32), factors is not None)
-        count = zeros(2, np.int64)
+        count = counters(2)
         for stride in (n // _SAMPLE | 1, 1):
             _classify(n // stride, stride, rows, factors, found, count, length=A.length)
-            if to_host(count)[0] > _MOST:
+            if read(count)[0] > _MOST:
                 break
         else:
             return found

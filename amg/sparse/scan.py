@@ -1,6 +1,6 @@
 """Prefix sums with an int64 total, and the list of set flags.
 
-Tiles are summed, the sums are scanned, and the tiles are scanned from there. Unlike `cumsum` this
+Tiles are summed, and each is then scanned from the sum of those before it. Unlike `cumsum` this
 runs on all threads, reads bytes as they are and cannot wrap unnoticed.
 """
 
@@ -12,6 +12,7 @@ from numpy import int32, int64
 from amg.sparse.csr import check_count
 from amg.warp import (
     Array,
+    cast,
     current,
     empty,
     kernel,
@@ -19,20 +20,21 @@ from amg.warp import (
     leader,
     lockstep,
     prefix_sum,
+    read,
     team_sum,
     teams,
-    to_host,
     zeros,
 )
 
-_TILE = 1024
+_SMALLEST_TILE = 256
+_MOST_TILES = 4096
 
 
 @kernel
-def _sum_tiles(tiles: int, n: int, counts: Array, sums: Array) -> None:
+def _sum_tiles(tiles: int, size: int, n: int, counts: Array, sums: Array) -> None:
     for tile in teams(tiles):
         total = int64(0)
-        for k in lanes(tile * _TILE, min(n, (tile + 1) * _TILE)):
+        for k in lanes(tile * size, tile * size + min(size, n - tile * size)):
             total += counts[k]
         total = team_sum(total)
         if leader():
@@ -41,20 +43,26 @@ def _sum_tiles(tiles: int, n: int, counts: Array, sums: Array) -> None:
 
 @kernel
 def _scan_tiles(
-    tiles: int, n: int, counts: Array, bases: Array, store: Any, out: Array, total: Array
+    tiles: int, size: int, n: int, counts: Array, sums: Array, store: Any, out: Array
 ) -> None:
+    """The total goes after the tiles' sums."""
     for tile in teams(tiles):
         running = int64(0)
-        if tiles > 1:
-            running = bases[tile]
-        for k, live in lockstep(tile * _TILE, min(n, (tile + 1) * _TILE)):
-            count = int64(counts[k] if live else 0)
-            before, step = prefix_sum(count)
+        for before in lanes(0, tile):
+            running += sums[before]
+        running = team_sum(running)
+        for k, live in lockstep(tile * size, tile * size + min(size, n - tile * size)):
+            count = counts[k] if live else cast(counts, 0)
+            before, step = _places(count, counts)
             if live:
                 store(out, k, running + before, count)
             running += step
         if leader() and tile == tiles - 1:
-            total[0] = running
+            sums[tiles] = running
+
+
+def _places(count: Any, counts: Array) -> tuple[Any, Any]:
+    return prefix_sum(int32(count) if counts.dtype.itemsize < 4 else int64(count))
 
 
 def _store_bounds(out: Array, k: int, before: int, count: int) -> None:
@@ -71,26 +79,31 @@ def _store_ranks(out: tuple[Array, Array], k: int, before: int, flag: int) -> No
         places[before] = k
 
 
-def _scan(counts: Array, store: Any, out: Any, total: Array) -> None:
-    n, width = counts.size, current().warp
-    tiles, bases = -(-n // _TILE), total
-    if tiles > 1:
-        sums, bases = empty(tiles, np.int64), empty(tiles + 1, np.int64)
-        _sum_tiles(tiles, n, counts, sums, length=_TILE, width=width)
-        _scan(sums, _store_bounds, bases, total)
-    _scan_tiles(tiles, n, counts, bases, store, out, total, length=_TILE, width=width)
+def _scan(counts: Array, store: Any, out: Any) -> Array:
+    """The total, in an array on the device."""
+    n, warp = counts.size, current().warp
+    size = max(_SMALLEST_TILE, -(-n // (_MOST_TILES * 32)) * 32) if warp > 1 else max(2**14, n >> 7)
+    tiles = -(-n // size)
+    sums = empty(tiles + 1, np.int64)
+    _sum_tiles(max(tiles - 1, 0), size, n, counts, sums, length=size, width=warp)
+    _scan_tiles(tiles, size, n, counts, sums, store, out, length=size, width=warp)
+    return sums[tiles:]
 
 
 def _counted(counts: Array, store: Any, out: Any) -> int:
-    total = empty(1, np.int64)
-    _scan(counts, store, out, total)
-    return int(to_host(total)[0]) if counts.size else 0
+    return int(read(_scan(counts, store, out))[0]) if counts.size else 0
 
 
-def scan(counts: Array, dtype: Any = np.int32) -> tuple[Array, int]:
-    """`bounds` and the total: `bounds[:-1]` is the exclusive scan, `bounds[1:]` the inclusive."""
+def scan(counts: Array, dtype: Any = np.int32, total: int | None = None) -> tuple[Array, int]:
+    """`bounds` and the total: `bounds[:-1]` is the exclusive scan, `bounds[1:]` the inclusive.
+
+    A caller that knows the `total` saves the wait for it.
+    """
     bounds = empty(counts.size + 1, dtype) if counts.size else zeros(1, dtype)
-    total = _counted(counts, _store_bounds, bounds)
+    if total is None:
+        total = _counted(counts, _store_bounds, bounds)
+    else:
+        _scan(counts, _store_bounds, bounds)
     return bounds, check_count(total, "entries") if dtype == np.int32 else total
 
 

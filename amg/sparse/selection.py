@@ -7,7 +7,20 @@ import numpy as np
 
 from amg.sparse.csr import Csr, values
 from amg.sparse.scan import scan
-from amg.warp import Array, Scalar, empty, kernel, leader, pick, prefix_count, team_sum, teams
+from amg.warp import (
+    Array,
+    Scalar,
+    atomic_add,
+    counters,
+    empty,
+    kernel,
+    leader,
+    pick,
+    prefix_count,
+    team_sum,
+    teams,
+    warp_size,
+)
 
 Picks = Iterator[tuple[Scalar, int, Scalar]]
 
@@ -48,6 +61,42 @@ def select(rule: Rule, n_rows: int, n_cols: int, dtype: Any, length: float) -> C
     indptr, nnz = scan(counts)
     out = Csr.packed(indptr, empty(nnz, np.int32), values(nnz, dtype), n_cols)
     _fill(n_rows, rule, out, length=length)
+    return out
+
+
+@kernel
+def _sift(n: int, rule: Rule, source: Csr, out: Csr, cursor: Array) -> None:
+    at = 0
+    if warp_size() == 1:
+        # A thread packs its rows for its cache; lanes leave each row where the source has it.
+        for row in teams(n):
+            at += source.stop[row] - source.start[row]
+        at = atomic_add(cursor, 0, at)
+    for row in teams(n):
+        if warp_size() > 1:
+            at = source.start[row]
+        start, end = at, at + source.stop[row] - source.start[row]
+        for keep, j, value in rule.picks(row):
+            before, count = prefix_count(keep)
+            if (keep or warp_size() == 1) and at + before < end:
+                out.cols[at + before] = j
+                if out.vals is not None:
+                    out.vals[at + before] = value
+            at += count
+        at = min(at, end)
+        if leader():
+            out.start[row], out.stop[row] = start, at
+
+
+def sift(rule: Rule, source: Csr, n_cols: int, dtype: Any, share: float) -> Csr:
+    """Like `select` in one pass, for a passing result whose rows fit in those of `source`.
+
+    It takes as much memory as the source. Its `nnz` is a guess: that `share` of the source's.
+    """
+    n, size = source.n_rows, source.cols.size
+    bounds = empty(n, np.int32), empty(n, np.int32)
+    out = Csr(*bounds, empty(size, np.int32), values(size, dtype), n_cols, int(share * source.nnz))
+    _sift(n, rule, source._replace(vals=None), out, counters(1), length=source.length)
     return out
 
 

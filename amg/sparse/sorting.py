@@ -3,7 +3,7 @@
 import numpy as np
 
 from amg.sparse.csr import Csr, values
-from amg.warp import Array, atomic_add, current, empty, kernel, lanes, leader, teams, to_host, zeros
+from amg.warp import Array, atomic_add, counters, current, empty, kernel, lanes, leader, read, teams
 
 _LONG = 512  # beyond this, counting costs more than a library's sort
 
@@ -27,9 +27,9 @@ def _sort_rows(n: int, A: Csr, out: Csr, long_rows: Array, count: Array) -> None
 def sort_rows(A: Csr) -> Csr:
     """A copy with each row sorted where it lies. Equal columns keep their order."""
     out = A._replace(cols=empty(A.cols.size, np.int32), vals=values(A.cols.size, A.dtype))
-    long_rows, count = empty(A.cols.size // _LONG + 1, np.int32), zeros(1, np.int64)
+    long_rows, count = empty(A.cols.size // _LONG + 1, np.int32), counters(1)
     _sort_rows(A.n_rows, A, out, long_rows, count, length=4 * A.length)
-    if found := int(to_host(count)[0]):
+    if found := int(read(count)[0]):
         _sort_long_rows(A, out, long_rows[:found])
     return out
 

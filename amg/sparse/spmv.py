@@ -146,12 +146,13 @@ class Blocks:
     """A matrix split into its owned and ghost columns, from which operators are made.
 
     `scale` is the row scaling that they will use, if any; it lets repeated rows be stored once.
+    `ragged` says that the rows differ too much in length to be worth padding.
     """
 
-    def __init__(self, A: Matrix, scale: Array = None) -> None:
+    def __init__(self, A: Matrix, scale: Array = None, ragged: bool = False) -> None:
         self.owned = submatrix(A.local, last=A.columns.owned) if A.ghosts.size else A.local
         self.border = Border.of(A)
-        self.layout = Layout(self.owned, scale)
+        self.layout = Layout(self.owned, scale, ragged)
 
     def operator(self, dtype: Any, left: Array = None, right: Array = None) -> Operator:
         """diag(left) A diag(right), rounded to `dtype`."""

@@ -13,15 +13,15 @@ from amg.warp import (
     Const,
     Scalar,
     cast,
+    counters,
     current,
     empty,
     kernel,
     lanes,
+    read,
     tally_max,
     teams,
-    to_host,
     warp_size,
-    zeros,
 )
 
 FEWEST_ROWS = 2**15
@@ -116,15 +116,15 @@ def _longest_row(n: int, start: Array, stop: Array, result: Array) -> None:
 class Layout:
     """The cheapest form for A's entries. Given the rows' `scale`, it looks for patterns."""
 
-    def __init__(self, A: Csr, scale: Array = None) -> None:
+    def __init__(self, A: Csr, scale: Array = None, ragged: bool = False) -> None:
         self.A = A
         self.patterns: Patterns | None = None
         self._cols: Plane | None = None
-        if A.n_rows < FEWEST_ROWS or not A.nnz or A.length > _LONGEST:
+        if ragged or A.n_rows < FEWEST_ROWS or not A.nnz or A.length > _LONGEST:
             return
-        longest = zeros(1, np.int64)
+        longest = counters(1)
         _longest_row(A.n_rows, A.start, A.stop, longest)
-        self._length = Const(to_host(longest)[0])
+        self._length = Const(read(longest)[0])
         if self._length > min(_LONGEST, 1.25 * A.length + 1):
             return
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:

@@ -36,9 +36,12 @@ from amg.warp import (
     zeros,
 )
 
+LONGEST_SEARCH = 16
+
 
 class Table(NamedTuple):
-    """`slots` holds position + 1, or 0. With `bits` it is a hash table of 2**bits slots."""
+    """`slots` holds position + 1, or 0. With `bits` it is a hash table of 2**bits slots, and
+    without slots the few keys are searched one by one."""
 
     keys: Array
     vals: Array
@@ -59,14 +62,22 @@ class Table(NamedTuple):
         for k in lanes(0, 0 if self.full() else self.size()):  # noqa: UP028
             yield k
 
+    def _home(self, j: int) -> Any:
+        return int32(uint32(uint32(j) * uint32(0x9E3779B1)) >> uint32(32 - self.bits))
+
     def _next(self, slot: int) -> int:
         return (slot + 1) & ((1 << self.bits) - 1)
 
     def _probe(self, j: int) -> tuple[int, int]:
+        if self.slots is None:
+            at = self.size()
+            while at != 0 and self.keys[at - 1] != j:
+                at -= 1
+            return 0, at
         if self.bits is None:
             return j, self.slots[j]
-        slot: Any = int32(uint32(uint32(j) * uint32(0x9E3779B1)) >> uint32(32 - self.bits))
-        at = self.slots[slot]
+        slot = self._home(j)
+        at = int32(self.slots[slot])  # type: ignore[assignment]
         while at != 0 and self.keys[at - 1] != j:
             slot = self._next(slot)
             at = self.slots[slot]
@@ -80,7 +91,7 @@ class Table(NamedTuple):
         """Collective: each live lane adds a term, and no two of them in one column."""
         slot, at = self._probe(j)
         size = self.used[0]
-        if self.bits is None:
+        if self.bits is None and self.slots is not None:
             # Free of branches on the column, which a CPU would guess wrong a third of the time.
             if live and size < self.capacity:
                 self.keys[size] = j
@@ -97,11 +108,11 @@ class Table(NamedTuple):
             elif live and size + before < self.capacity:
                 self.keys[size + before] = j
                 self.vals[size + before] = cast(self.vals, value)
-                if width() == 1:
-                    self.slots[slot] = size + 1
-                else:
+                if width() > 1:
                     while compare_and_swap(self.slots, slot, 0, size + before + 1) != 0:
                         slot = self._next(slot)
+                elif self.slots is not None:
+                    self.slots[slot] = size + 1
             sync()
 
     def _add_range(self, B: Csr, start: int, stop: int, weight: Scalar) -> None:
@@ -133,36 +144,60 @@ class Table(NamedTuple):
             self.vals[k] *= factor
         sync()
 
+    def wipe(self) -> None:
+        for slot in lanes(0, 1 << self.bits):
+            self.slots[slot] = 0
+
     def clear(self) -> None:
         sync()
-        if self.bits is None:
+        if self.bits is not None and width() > 1:
+            self.wipe()
+        elif self.bits is not None:
+            for k in range(self.size()):
+                slot = self._home(self.keys[k])
+                while self.slots[slot] != 0:
+                    self.slots[slot] = 0
+                    slot = self._next(slot)
+        elif self.slots is not None:
             for k in range(self.size()):
                 self.slots[self.keys[k]] = 0
-        else:
-            for slot in lanes(0, 1 << self.bits):
-                self.slots[slot] = 0
         self.used[0] = 0
         sync()
 
 
 class FastTables(NamedTuple):
-    """A table for each team in shared memory; the capacity is a power of two."""
+    """A table for each team in shared memory."""
 
     dtype: np.dtype
     capacity: Const
+    bits: Const | None
+    slot_type: np.dtype
+
+    @classmethod
+    def of(cls, dtype: np.dtype, capacity: int, width: int) -> FastTables:
+        # A lane on its own needs no compare-and-swap, so its slots can be bytes.
+        if width == 1:
+            bits = None if capacity <= LONGEST_SEARCH else Const((2 * capacity - 1).bit_length())
+            return cls(dtype, Const(capacity), bits, np.dtype(np.min_scalar_type(capacity)))
+        bits = Const((capacity * 4 // 3).bit_length())
+        return cls(dtype, Const(capacity), bits, np.dtype(np.int32))
 
     def open(self) -> Table:
-        # An odd stride spreads the teams over the memory banks.
+        # Odd strides spread the teams over the memory banks.
         SIZE = self.capacity
         keys, vals = scratch(int32, SIZE + 1), scratch(self.dtype, SIZE + 1)
-        slots = scratch(int32, 2 * SIZE + 1)
-        table = Table(keys, vals, slots, SIZE.bit_length(), SIZE, registers(1, 0))
-        table.clear()
+        if self.bits is None:
+            return Table(keys, vals, None, None, SIZE, registers(1, 0))
+        slots = scratch(self.slot_type, (1 << self.bits) + 4 // self.slot_type.itemsize)
+        table = Table(keys, vals, slots, self.bits, SIZE, registers(1, 0))
+        table.wipe()
+        sync()
         return table
 
     @property
     def bytes_each(self) -> int:
-        return (self.capacity + 1) * (12 + self.dtype.itemsize)
+        slots = 0 if self.bits is None else (self.slot_type.itemsize << self.bits) + 4
+        return (self.capacity + 1) * (4 + self.dtype.itemsize) + slots
 
 
 class RoomyTables(NamedTuple):

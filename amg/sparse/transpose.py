@@ -49,10 +49,11 @@ def _scatter(n: int, A: Csr, T: Csr, kept: int, CONJUGATE: bool, ALONE: bool) ->
 def transpose(A: Csr, kept: int | None = None, conjugate: bool = False) -> Csr:
     """The transpose of the first `kept` columns, packed and sorted."""
     kept, alone = A.n_cols if kept is None else kept, is_alone()
-    indptr, nnz = scan(column_counts(A)[:kept])
+    counts = column_counts(A)[:kept]
+    indptr, nnz = scan(counts)
     T = Csr.packed(indptr, empty(nnz, np.int32), values(nnz, A.dtype), A.n_rows)
-    filling = T._replace(stop=empty(kept, np.int32))
-    current().copy(filling.stop, T.start)
+    filling = T._replace(stop=counts)
+    current().copy(counts, T.start)
     conjugate = conjugate and A.dtype.kind == "c"
     _scatter(A.n_rows, A, filling, kept, conjugate, alone, length=A.length, groups=alone)
     return T if alone else sort_rows(T)

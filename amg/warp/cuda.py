@@ -2,6 +2,8 @@
 
 import functools
 import operator
+import struct
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 import cupy
 import cupyx
 import numpy as np
+from cupy.cuda import driver, runtime
 
 from amg.warp import cache, cupy_words, language, teamwork
 from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
@@ -17,8 +20,26 @@ from amg.warp.kernel import Kernel, flatten
 from amg.warp.lanes import LaneDevice
 from amg.warp.lowering import Lowering
 
+_WORDS = 512  # of a launch's arguments, or of a quick read
+
+
+class _Buffers(threading.local):
+    """Each thread's own staging memory: CuPy's calls would spend longer than a small kernel runs."""
+
+    def __init__(self) -> None:
+        self.words = np.empty(_WORDS, np.int64)
+        self._pointers = self.words.ctypes.data + 8 * np.arange(_WORDS)
+        self.parameters = self._pointers.ctypes.data
+
+    @functools.cached_property
+    def pinned(self) -> tuple[np.ndarray, int]:
+        memory = cupyx.empty_pinned(8 * _WORDS, np.uint8)
+        return memory, memory.ctypes.data
+
+
+_buffers = _Buffers()
 _address = operator.attrgetter("data.ptr")
-_compiled: dict[tuple[Any, ...], tuple[Any, tuple[int], int]] = {}
+_compiled: dict[tuple[Any, ...], tuple[Any, int, int, struct.Struct]] = {}
 
 
 @functools.cache
@@ -57,6 +78,7 @@ class Cuda(LaneDevice):
     @contextmanager
     def active(self) -> Iterator[Device]:
         with cupy.cuda.Device(self.index), super().active():
+            runtime.setDevice(self.index)  # a new thread has no context for the driver's calls yet
             yield self
 
     def prepare(
@@ -77,12 +99,28 @@ class Cuda(LaneDevice):
             function, resident = cupy_words.load(path, f"{kernel.name}_", shape.group)
             # A kernel that sums gets one wave of groups, which strides through the rows.
             most = min(resident, MAX_GROUPS) if reduces else 2**31 - 1
-            code = _compiled[signature] = function, (shape.group,), most
+            layout = struct.Struct("".join("d" if isinstance(v, float) else "q" for v in values))
+            code = _compiled[signature] = function, shape.group, most, layout
         return Launch(code, groups or min(shape.groups_for(args[0]), code[2]), values, args)
 
     def run(self, launch: Launch) -> None:
-        function, block, _ = launch.code
-        function((launch.groups,), block, tuple(launch.values))
+        function, group, _, layout = launch.code
+        layout.pack_into(_buffers.words, 0, *launch.values)
+        stream, parameters = cupy.cuda.get_current_stream().ptr, _buffers.parameters
+        driver.launchKernel(
+            function.ptr, launch.groups, 1, 1, group, 1, 1, 0, stream, parameters, 0
+        )
+
+    def read(self, array: Any) -> np.ndarray:
+        if not 0 < (size := array.nbytes) <= 8 * _WORDS:
+            return array.get()
+        (memory, address), stream = _buffers.pinned, cupy.cuda.get_current_stream().ptr
+        runtime.memcpyAsync(address, array.data.ptr, size, runtime.memcpyDeviceToHost, stream)
+        runtime.streamSynchronize(stream)
+        return memory[:size].view(array.dtype).copy()
+
+    def empty(self, size: int, dtype: Any) -> Any:
+        return cupy.ndarray(size, dtype)
 
     def fuse(self, launches: list[Launch]) -> Action:
         run_all = super().fuse(launches)

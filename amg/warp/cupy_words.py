@@ -55,19 +55,33 @@ def _mask(span: int) -> str:
     return "0xffffffffu" if span == 32 else f"({(1 << span) - 1}u << (threadIdx.x & {32 - span}))"
 
 
+def _collective(call: str, span: int) -> str:
+    """`call` with a mask for its %s.
+
+    A mask that differs within a warp costs a slow match instruction. So where only whole teams
+    have arrived, which is the rule, they all name the one mask of the threads that are there.
+    """
+    if span == 32:
+        return call % _mask(span)
+    team = (1 << span) - 1
+    whole = f"(m & {0xFFFFFFFF // team}u) * {team}u == m"
+    either = f"{whole} ? {call % 'm'} : {call % _mask(span)}"
+    return f"[&](unsigned m) {{{{ return {either}; }}}}(__activemask())"
+
+
 def _shuffle(is_complex: bool, span: int) -> str:
-    move = f"__shfl_sync({_mask(span)}, %s, {{1}}, {span})"
-    return (
-        f"{{T}}({move % '({0}).real()'}, {move % '({0}).imag()'})" if is_complex else move % "{0}"
-    )
+    parts = ("({0}).real()", "({0}).imag()") if is_complex else ("{0}",)
+    moves = (_collective(f"__shfl_sync(%s, {part}, {{1}}, {span})", span) for part in parts)
+    return f"{{T}}({', '.join(moves)})" if is_complex else next(moves)
 
 
 def _vote(_: bool, span: int) -> str:
-    return f"((__ballot_sync({_mask(span)}, {{0}}) & {_mask(span)}) >> (threadIdx.x & {32 - span}))"
+    ballot = _collective("__ballot_sync(%s, {0})", span)
+    return f"(({ballot} >> (threadIdx.x & {32 - span})) & {(1 << span) - 1}u)"
 
 
 def _barrier(_: bool, span: int) -> str:
-    return "__syncthreads()" if span > 32 else f"__syncwarp({_mask(span)})"
+    return "__syncthreads()" if span > 32 else _collective("__syncwarp(%s)", span)
 
 
 class _Offset(BuiltinFunc):
@@ -101,6 +115,7 @@ def _words(shape: Shape) -> dict[str, Any]:
         "atomic_add": _AtomicAdd(),
         "atomic_max": _Intrinsic("atomicMax({0} + {1}, ({T})({2}))", _first),
         "compare_and_swap": _Intrinsic("atomicCAS({0} + {1}, (int)({2}), (int)({3}))", np.int32),
+        "fresh": _Intrinsic("((volatile {T}*){0})[{1}]", _first),
         "popcount": _Intrinsic("__popc({0})", np.int32),
         "lowest_bit": _Intrinsic("(__ffs({0}) - 1)", np.int32),
         "float_bits": _Intrinsic("__double_as_longlong({0})", np.int64),
@@ -122,7 +137,7 @@ def transpile(source: str, parameters: list[tuple[str, str, bool]], shape: Shape
     linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
     defined: dict[str, Any] = {}
     exec(compile(source, filename, "exec"), _words(shape), defined)
-    # CuPy passes a Python int as 64 bits.
+    # Every argument is passed as 64 bits.
     types = [
         _cuda_types.Ptr(_cuda_types.Scalar(dtype))
         if is_array
@@ -142,7 +157,8 @@ def compile_cubin(code: str, arch: str) -> bytes:
     folders = [include, *(include / "cupy" / "_cccl" / part for part in ("thrust", "libcudacxx"))]
     options = (f"-arch=sm_{arch}", "--std=c++17", "--device-as-default-execution-space")
     includes = tuple(f"-I{folder}" for folder in folders)
-    return _NVRTCProgram(code, method="cubin").compile(options + includes)[0]
+    # CuPy takes the last byte of the cubin for the end of a string.
+    return _NVRTCProgram(code, method="cubin").compile(options + includes)[0] + b"\0"
 
 
 def load(path: Path, name: str, group: int) -> tuple[Any, int]:

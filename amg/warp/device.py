@@ -21,6 +21,7 @@ MAX_GROUPS = 4096
 
 Action = Callable[[], Any]
 _current: ContextVar[Device] = ContextVar("device")
+_zeroed: ContextVar[list[Any]] = ContextVar("zeroed")
 _tape: ContextVar[list[Any] | None] = ContextVar("tape", default=None)
 
 
@@ -90,6 +91,10 @@ class Device(ABC):
         """A contiguous array on this device, not copied if it already is one."""
         return np.ascontiguousarray(to_host(array), dtype)
 
+    def read(self, array: Array) -> np.ndarray:
+        """A copy on the host of a few numbers, once all work before has ended."""
+        return np.array(array)
+
     def pinned(self, size: int, dtype: Any) -> np.ndarray:
         """Host memory that the device copies to and from quickly."""
         return np.empty(size, dtype)
@@ -103,11 +108,12 @@ class Device(ABC):
 
     @contextmanager
     def active(self) -> Iterator[Device]:
-        token = _current.set(self)
+        token, spare = _current.set(self), _zeroed.set([])
         try:
             yield self
         finally:
             _current.reset(token)
+            _zeroed.reset(spare)
 
 
 def current() -> Device:
@@ -124,6 +130,19 @@ def empty(size: int, dtype: Any) -> Array:
 
 def zeros(size: int, dtype: Any) -> Array:
     return _current.get().zeros(size, dtype)
+
+
+def counters(count: int) -> Array:
+    """A few int64 zeros. They are cut from a block, since each `zeros` is a launch on a GPU."""
+    spare = _zeroed.get()
+    if not spare or spare[1] + count > spare[0].size:
+        spare[:] = zeros(max(count, 4096), np.int64), 0
+    spare[1] += count
+    return spare[0][spare[1] - count : spare[1]]
+
+
+def read(array: Array) -> np.ndarray:
+    return _current.get().read(array)
 
 
 def put(array: Array, dtype: Any = None) -> Array:

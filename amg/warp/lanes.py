@@ -2,7 +2,9 @@
 
 from amg.warp.device import Device, Shape
 
-_RESIDENT = 2**17  # threads that keep a large GPU busy
+RESIDENT = 2**17
+"""Threads that keep a large GPU busy."""
+WIDTHS = ((1, 5.5), (2, 11), (4, 24), (8, 100))
 
 
 class LaneDevice(Device):
@@ -16,16 +18,6 @@ class LaneDevice(Device):
 
 def team_width(n: int, length: float) -> int:
     """Some four entries a lane; one, where there are too few rows to fill the GPU."""
-    if n * length < 4 * _RESIDENT:
+    if n * length < 4 * RESIDENT:
         return 1 if length <= 2 else 8 if length <= 16 else 32
-    return (
-        1
-        if length <= 5.5
-        else 2
-        if length <= 11
-        else 4
-        if length <= 24
-        else 8
-        if length <= 100
-        else 32
-    )
+    return next((width for width, longest in WIDTHS if length <= longest), 32)

@@ -148,6 +148,12 @@ def compare_and_swap(array: Array, index: int, expected: int, value: int) -> int
 
 
 @primitive
+def fresh(array: Array, index: int) -> Scalar:
+    """An entry that another group may have written during this launch, read past any cache."""
+    return array[index]
+
+
+@primitive
 def popcount(bits: Scalar) -> int:
     return int(bits).bit_count()
 

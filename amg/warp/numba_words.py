@@ -114,6 +114,11 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, value: Any) 
 
 
 @intrinsic
+def fresh(_: Any, array: Any, index: Any) -> Any:
+    return _word(array.dtype, lambda _, b, p, k: b.load(b.gep(p, [k])), array, types.int64)
+
+
+@intrinsic
 def popcount(_: Any, bits: Any) -> Any:
     return _word(types.int64, lambda _, b, x: b.ctpop(x), types.int64)
 
