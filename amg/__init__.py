@@ -7,7 +7,7 @@ from amg.interop import csr
 from amg.io import read
 from amg.modes import rigid_body_modes
 from amg.options import Options
-from amg.parcsr import ParCSR
+from amg.parcsr import ParCSR, rap
 from amg.pyamg_calls import ruge_stuben_solver, smoothed_aggregation_solver
 from amg.result import ConvergenceError, Result
 
@@ -20,6 +20,7 @@ __all__ = [
     "csr",
     "gallery",
     "plot",
+    "rap",
     "read",
     "rigid_body_modes",
     "ruge_stuben_solver",

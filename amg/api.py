@@ -5,6 +5,7 @@ from typing import Any
 from amg import controls, options
 from amg.controls import Controls
 from amg.hierarchy import Hierarchy
+from amg.operands import comm_of
 from amg.options import Options, nearest
 from amg.result import Result
 
@@ -14,15 +15,19 @@ def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
 
     Work happens where A is, unless `device` is "cpu", "cuda" or "cuda:<number>".
     """
-    return Hierarchy(A, Options.from_keywords(keywords), device)
+    with comm_of(A).agreeing():
+        checked = Options.from_keywords(keywords)
+    return Hierarchy(A, checked, device)
 
 
 def solve(A: Any, b: Any, x0: Any = None, *, device: str | None = None, **keywords: Any) -> Result:
     """Solve A x = b once. The keywords are those of `setup` and of `Hierarchy.solve`."""
     known = options.NAMES + controls.NAMES
-    for name in keywords:
-        if name not in known:
-            raise TypeError(f"unknown option {name!r}; {nearest(name, known)}")
-    arguments = {name: keywords.pop(name) for name in controls.NAMES if name in keywords}
-    Controls(**arguments)  # refused before the setup is paid for
-    return Hierarchy(A, Options(**keywords), device, copy=False).solve(b, x0, **arguments)
+    with comm_of(A).agreeing():
+        for name in keywords:
+            if name not in known:
+                raise TypeError(f"unknown option {name!r}; {nearest(name, known)}")
+        arguments = {name: keywords.pop(name) for name in controls.NAMES if name in keywords}
+        Controls(**arguments)  # refused before the setup is paid for
+        checked = Options(**keywords)
+    return Hierarchy(A, checked, device, copy=False).solve(b, x0, **arguments)

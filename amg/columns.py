@@ -29,12 +29,16 @@ class Vectors(NamedTuple):
 
     @classmethod
     def take(cls, x: Any, rows: Partition, name: str) -> Vectors:
-        with rows.comm.agreeing():
+        with rows.comm.agreeing() as agreement:
             array = as_array(x.toarray() if hasattr(x, "toarray") else x, name)
-            float_type(array.dtype, name)
+            dtype = float_type(array.dtype, name)
             if array.ndim not in (1, 2) or array.shape[0] != rows.owned:
                 wanted = f"({rows.owned},) or ({rows.owned}, k)"
                 raise ValueError(f"{name} must have the shape {wanted}, not {array.shape}")
+            agreement.same[f"the number of columns of {name}"] = cls(array, name).k
+            agreement.dtype = dtype if rows.owned or not rows.total else None
+        if agreement.dtype != dtype:  # another rank's part is wider, or this one is empty
+            array = (array if array.size else array.real).astype(agreement.dtype)
         return cls(array, name, x)
 
     @property

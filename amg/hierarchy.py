@@ -11,14 +11,14 @@ from amg import solving
 from amg.columns import Vectors
 from amg.controls import Controls
 from amg.multigrid import Multigrid, finest_level
-from amg.operands import device_for, take_matrix
+from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioning import Replay
-from amg.result import Result
+from amg.result import ConvergenceError, Result
 from amg.sparse.csr import double
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
-from amg.views import LevelView
+from amg.views import LevelView, exporter
 from amg.warp import phase
 
 
@@ -29,8 +29,10 @@ class Hierarchy(LinearOperator):
     """
 
     def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
-        self._device = device_for(A, device)
-        with self._device.active():
+        self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
+        with self._comm.agreeing() as agreement:
+            agreement.same = comparable(vars(options))
+        with self._comm.guarded(), self._device.active():
             with phase("checks"):
                 operand = take_matrix(A, copy)
             if operand.block_size and options.dof_func is None:
@@ -48,7 +50,7 @@ class Hierarchy(LinearOperator):
 
     @property
     def levels(self) -> list[LevelView]:
-        return [LevelView(level, self._device) for level in self._multigrid.levels]
+        return [LevelView(level, self._device, self._export) for level in self._multigrid.levels]
 
     @property
     def options(self) -> Options:
@@ -72,14 +74,15 @@ class Hierarchy(LinearOperator):
         `krylov="auto"`, `callback(x)`, `criterion="scaled"`, `transpose=False`, `fallback=True`
         and `raise_on_failure=True`.
         """
-        with self._multigrid.levels[0].A.comm.agreeing():
+        with self._comm.agreeing() as agreement:
             checked = Controls.from_keywords(controls)
-        with self._device.active():
+            agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None})
+        with self._comm.guarded(ConvergenceError), self._device.active():
             return solving.solve(self._multigrid, self.dtype, b, x0, checked)
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A
-        with self._device.active() as device:
+        with self._comm.guarded(), self._device.active() as device:
             vectors = Vectors.take(r, A.rows, "r")
             dtype = np.result_type(self.dtype, vectors.dtype)
             R = vectors.columns(double(dtype), A.dtype)

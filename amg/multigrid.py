@@ -66,6 +66,7 @@ class Multigrid:
 
     def __init__(self, levels: list[Level], given: Options) -> None:
         self.levels, self.given = levels, given
+        _ = [level.A.nnz for level in levels]  # counted now, so that one rank may print alone
         with phase("storage"):
             self.forward = Side(levels)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,18 @@ def device_for(A: Any, name: Any) -> Device:
 
 def comm_of(A: Any) -> Comm:
     return A._matrix.comm if isinstance(A, ParCSR) else SELF
+
+
+def comparable(arguments: dict[str, Any]) -> dict[str, Any]:
+    """What must be alike on all ranks: of a local array, only that there is one."""
+
+    def shown(name: str, value: Any) -> Any:
+        if isinstance(value, numbers.Real) and not isinstance(value, bool):
+            return repr(float(value)).removesuffix(".0")
+        plain = value is None or name == "sweeps" or np.isscalar(value)
+        return value if plain else "given"
+
+    return {name: shown(name, value) for name, value in arguments.items()}
 
 
 def _take_distributed(A: ParCSR, name: str) -> Operand:

@@ -1,25 +1,46 @@
 """A level as users see it."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from amg.level import Level
 from amg.options import Options
+from amg.parcsr import ParCSR
+from amg.products import finished
 from amg.sparse.canonical import to_library
 from amg.sparse.matrix import Matrix
-from amg.warp import Device, zeros
+from amg.warp import Device, current, zeros
+
+Exporter = Callable[[Matrix], Any]
+
+
+def _as_library(matrix: Matrix) -> Any:
+    return to_library(matrix.local)
+
+
+def _as_distributed(comm: Any, matrix: Matrix) -> ParCSR:
+    with matrix.comm.guarded():
+        return ParCSR._of(finished(matrix), current(), comm)
+
+
+def exporter(A: Any) -> Exporter:
+    """The call that turns a level's matrix into one of A's kind."""
+    return functools.partial(_as_distributed, A.comm) if isinstance(A, ParCSR) else _as_library
 
 
 class LevelView:
-    """The matrices are SciPy's or CuPy's CSR, copied on demand. The last level has only `A`."""
+    """The matrices are copied on demand: SciPy's or CuPy's CSR, or, on all ranks together, a
+    `ParCSR`. The last level has only `A`."""
 
-    def __init__(self, level: Level, device: Device) -> None:
-        self._level, self._device = level, device
+    def __init__(self, level: Level, device: Device, export: Exporter = _as_library) -> None:
+        self._level, self._device, self._exporter = level, device, export
 
     def _export(self, matrix: Matrix | None) -> Any:
         with self._device.active():
-            return None if matrix is None else to_library(matrix.local)
+            return None if matrix is None else self._exporter(matrix)
 
     @property
     def A(self) -> Any:

@@ -7,7 +7,7 @@ import sys
 import time
 
 from amg.cli.terminal import counted
-from amg.sparse.comm import SELF, Comm, MpiComm, wrap
+from amg.sparse.comm import SELF, Comm, wrap
 from amg.warp import gpu_count, select
 
 _LAUNCHED = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
@@ -30,18 +30,22 @@ def world() -> Comm:
 
 def all_arrive(comm: Comm) -> bool:
     """Whether the other ranks have failed too, or are still waiting for this one."""
-    if not isinstance(comm, MpiComm):
+    if comm.size == 1:
         return True
+    from mpi4py import MPI
+
     # Not on `comm`, where the others may be inside some other collective call.
-    barrier, deadline = comm.MPI.COMM_WORLD.Ibarrier(), time.monotonic() + _PATIENCE
+    barrier, deadline = MPI.COMM_WORLD.Ibarrier(), time.monotonic() + _PATIENCE
     while not (arrived := barrier.Test()) and time.monotonic() < deadline:
         time.sleep(0.01)
     return arrived
 
 
 def abort(comm: Comm, status: int) -> None:
-    if isinstance(comm, MpiComm):
-        comm.MPI.COMM_WORLD.Abort(status)
+    if comm.size > 1:
+        from mpi4py import MPI
+
+        MPI.COMM_WORLD.Abort(status)
 
 
 def why_no_gpu() -> str | None:

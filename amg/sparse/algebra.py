@@ -73,9 +73,7 @@ def transpose(A: Matrix, conjugate: bool = False) -> Matrix:
 
 def _routes(old: Partition, new: Partition) -> tuple[dict[int, slice], list[int]]:
     """The new owners of this rank's rows, and the old owners of those that it gets."""
-    return new.split(np.arange(old.first, old.last)), list(
-        old.split(np.arange(new.first, new.last))
-    )
+    return new.overlaps(old.first, old.last), list(old.overlaps(new.first, new.last))
 
 
 def moved(A: Matrix, rows: Partition, columns: Partition) -> Matrix:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
+
+
+class Agreement:
+    """What a block of checks wants settled among the ranks, in the message that ends it."""
+
+    def __init__(self) -> None:
+        self.same: dict[str, Any] = {}
+        """Values, by name, that must print alike on all ranks."""
+        self.dtype: Any = None
+        """A floating-point type or None, which becomes the ranks' common type."""
 
 
 class Comm:
@@ -29,6 +35,12 @@ class Comm:
     def max(self, local: Any) -> Any:
         return local
 
+    def counts(self, count: int) -> np.ndarray:
+        """Every rank's number."""
+        mine = np.zeros(self.size, np.int64)
+        mine[self.rank] = count
+        return self.sum(mine)
+
     def allgather(self, item: Any) -> list[Any]:
         return [item]
 
@@ -37,90 +49,26 @@ class Comm:
         return outgoing
 
     @contextmanager
-    def agreeing(self) -> Iterator[None]:
+    def agreeing(self) -> Iterator[Agreement]:
         """A block without communication whose error, on any rank, is raised on all."""
+        yield Agreement()
+
+    @contextmanager
+    def guarded(self, *joint: type[Exception]) -> Iterator[None]:
+        """A whole collective call: an error on one rank stops the others wherever they wait.
+
+        The `joint` errors are those that all ranks raise together, each its own.
+        """
         yield
 
 
-def _cores() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-class MpiComm(Comm):
-    """Our own duplicate of a user's communicator; `wrap` gives it."""
-
-    def __init__(self, comm: Any) -> None:
-        from mpi4py import MPI
-
-        self.MPI, self.mpi = MPI, comm.Dup()
-        self.rank, self.size = comm.rank, comm.size
-        node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-        claims = Counter(core for cores in node.allgather(_cores()) for core in cores)
-        self.place = node.rank
-        self.share = max(1, int(sum(Fraction(1, claims[core]) for core in _cores())))
-        node.Free()
-        self._deliveries = 0
-
-    def _reduce(self, local: Any, op: Any) -> Any:
-        result = np.array(local)
-        self.mpi.Allreduce(self.MPI.IN_PLACE, result, op)
-        return result if result.ndim else result.item()
-
-    def sum(self, local: Any) -> Any:
-        return self._reduce(local, self.MPI.SUM)
-
-    def max(self, local: Any) -> Any:
-        return self._reduce(local, self.MPI.MAX)
-
-    def allgather(self, item: Any) -> list[Any]:
-        return self.mpi.allgather(item)
-
-    def deliver(self, outgoing: dict[int, Any], senders: list[int] | None = None) -> dict[int, Any]:
-        if senders is not None:
-            sends = [self.mpi.isend(item, rank, 1) for rank, item in outgoing.items()]
-            incoming = {rank: self.mpi.recv(source=rank, tag=1) for rank in senders}
-            self.MPI.Request.waitall(sends)
-            return incoming
-        # Nobody knows who writes to them: receive until every rank's messages have been taken.
-        # A fast rank may be one delivery ahead, hence the alternating tag.
-        self._deliveries += 1
-        tag, status, incoming = 2 + self._deliveries % 2, self.MPI.Status(), {}
-        sends = [self.mpi.issend(item, rank, tag) for rank, item in outgoing.items()]
-        barrier = None
-        while barrier is None or not barrier.Test():
-            if message := self.mpi.improbe(tag=tag, status=status):
-                incoming[status.source] = message.recv()
-            elif barrier is None and self.MPI.Request.Testall(sends):
-                barrier = self.mpi.Ibarrier()
-            else:
-                time.sleep(0)
-        return dict(sorted(incoming.items()))
-
-    @contextmanager
-    def agreeing(self) -> Iterator[None]:
-        failure = None
-        try:
-            yield
-        except Exception as error:
-            failure = error
-        if self.max(int(failure is not None)):
-            raise next(error for error in self.allgather(failure) if error is not None)
-
-
 SELF = Comm()
-_keys: list[int] = []
 
 
 def wrap(comm: Any) -> Comm:
-    """The `Comm` of an mpi4py communicator: one for each, freed along with it."""
+    """The `Comm` of an mpi4py communicator, or of None for one process."""
     if comm is None or isinstance(comm, Comm):
         return comm or SELF
-    if comm.size == 1:
-        return SELF
-    if not _keys:
-        _keys.append(comm.Create_keyval(delete_fn=lambda _comm, _key, ours: ours.mpi.Free()))
-    if (ours := comm.Get_attr(_keys[0])) is None:
-        comm.Set_attr(_keys[0], ours := MpiComm(comm))
-    return ours
+    from amg.sparse.mpi import attached
+
+    return attached(comm)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from amg.sparse.canonical import float_type, is_sparse, raw_arrays
-from amg.sparse.matrix import GlobalRows
+from amg.sparse.localising import localised
+from amg.sparse.matrix import GlobalRows, Matrix
 from amg.sparse.partition import Partition
 from amg.warp import Array, current, on_gpu, put, to_host
 
@@ -39,17 +40,19 @@ def value_array(x: Any, name: str, shape: tuple[int, ...]) -> Array:
     return put(x, float_type(x.dtype, name))
 
 
-def own_rows(rows: Any) -> tuple[Rows, int | None]:
+def own_rows(rows: Any, n_columns: Any) -> tuple[Rows, int | None]:
     """The arrays of a matrix or of `(data, indices, indptr)`, and its width if it has one."""
     if not isinstance(rows, tuple):
         indptr, cols, vals, shape = raw_arrays(rows, "rows")
+        if n_columns is not None and count(n_columns, "n_columns") != shape[1]:
+            raise ValueError(f"n_columns is {n_columns}, but rows has {shape[1]} columns")
         return (indptr, cols, vals), int(shape[1])
     if len(rows) != 3 or any(map(is_sparse, rows)):
         raise TypeError("rows must be a matrix or the tuple (data, indices, indptr)")
     indptr, cols = index_array(rows[2], "indptr"), index_array(rows[1], "indices")
     if not indptr.size:
         raise ValueError("indptr must have one entry more than there are rows")
-    return (indptr, cols, value_array(rows[0], "data", cols.shape)), None
+    return (indptr, cols, value_array(rows[0], "data", cols.shape)), n_columns
 
 
 def kept(cols: Array, vals: Array, drop_negative: bool, drop_zeros: bool) -> Array:
@@ -61,16 +64,33 @@ def kept(cols: Array, vals: Array, drop_negative: bool, drop_zeros: bool) -> Arr
     return keep
 
 
-def padded_rows(cols: Array, vals: Array, keep: Array) -> Rows:
-    xp = current().xp
+def padded_rows(cols: Any, vals: Any, *drops: bool) -> Rows:
+    xp, cols = current().xp, index_array(cols, "columns", 2)
+    vals = value_array(vals, "values", cols.shape)
+    keep = kept(cols, vals, *drops)
     indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(keep.sum(1, dtype=np.int64))])
     return indptr, cols[keep], vals[keep]
+
+
+def triplets(row: Any, col: Any, vals: Any, shape: tuple[int, int], *drops: bool) -> Rows:
+    """The triplets that are kept, checked."""
+    row, col = index_array(row, "rows"), index_array(col, "columns")
+    if row.shape != col.shape:
+        raise ValueError(f"there are {row.size} rows but {col.size} columns")
+    vals = value_array(vals, "values", col.shape)
+    if any(drops):
+        keep = kept(col, vals, *drops)
+        row, col, vals = row[keep], col[keep], vals[keep]
+    for bound in (int(row.min()), int(row.max())) if row.size else ():
+        if not 0 <= bound < shape[0]:
+            raise ValueError(f"a triplet names row {bound}, but there are {shape[0]} rows")
+    return row, col, vals
 
 
 def triplet_rows(row: Array, col: Array, vals: Array, rows: Partition, dtype: Any) -> Rows:
     """Send each triplet to the owner of its row. Duplicates stay in the order of their ranks."""
     xp = current().xp
-    triplets = put(row, np.int64), put(col, np.int64), put(vals, dtype)
+    triplets = put(row, np.int64), put(col, np.int64), put(vals if vals.size else vals.real, dtype)
     mine = (triplets[0] >= rows.first) & (triplets[0] < rows.last)
     away = [to_host(array[~mine]) for array in triplets]
     order = np.argsort(away[0], kind="stable")
@@ -100,3 +120,21 @@ def dealt_rows(whole: GlobalRows | None, rows: Partition, root: int) -> Rows:
     outgoing = {} if whole is None else whole.split(rows.slices())
     mine = rows.comm.deliver(outgoing, [root])[root]
     return mine.indptr(), mine.cols, mine.vals
+
+
+def assembled(arrays: Rows, rows: Partition, width: Any, owned_columns: Any) -> Matrix:
+    """The checked matrix, in the common type of the ranks that have entries."""
+    indptr, cols, vals = arrays
+    with rows.comm.agreeing() as agreement:
+        width = rows.total if width is None else count(width, "n_columns")
+        agreement.same["the number of columns"] = width
+        agreement.dtype = float_type(vals.dtype, "A") if vals.size else None
+    if agreement.dtype is None:
+        with rows.comm.agreeing() as agreement:
+            agreement.dtype = float_type(vals.dtype, "A")
+    square = rows if width == rows.total else None
+    columns = Partition.chosen(width, owned_columns, rows.comm, "owned_columns", square)
+    if square and not columns.same(rows):
+        raise ValueError("a square matrix's columns are partitioned like its rows")
+    vals = put(vals if vals.size else vals.real, agreement.dtype)
+    return localised(indptr, cols, vals, rows, columns, "A")

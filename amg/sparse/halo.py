@@ -5,18 +5,7 @@ from typing import Any
 import numpy as np
 
 from amg.sparse.partition import Partition
-from amg.warp import (
-    Array,
-    atomic_add,
-    current,
-    empty,
-    grown,
-    kernel,
-    put,
-    submit,
-    teams,
-    to_host,
-)
+from amg.warp import Array, atomic_add, empty, grown, kernel, put, submit, teams
 
 
 @kernel
@@ -74,48 +63,30 @@ class Halo:
     def accumulate(self, x: Array, combine: Any = atomic_add) -> None:
         """Send the ghost part of an integer vector back, to be added to the owners' entries."""
         if not self.idle:
-            ghosts = to_host(x[self.owned :])
-            parts = {rank: ghosts[part] for rank, part in self.sources.items()}
-            received = self.comm.deliver(parts, list(self.targets))
-            source = put(np.concatenate([ghosts[:0], *received.values()]))
-            _combine(source.size, self.sent, source, x, combine)
+            received = empty(self.sent.size, x.dtype)
+            channel = self.channel(x[self.owned :], self.sources, received, self.targets, 1)
+            channel.start()
+            channel.finish()
+            _combine(received.size, self.sent, received, x, combine)
+
+    def channel(self, *ends: Any) -> Any:
+        from amg.sparse.channel import Channel  # one process needs no mpi4py
+
+        return Channel(self.comm, *ends)
 
 
 class Exchange:
     """The buffers to fill `ghosts` again and again, with other work between start and finish."""
 
     def __init__(self, halo: Halo, dtype: Any, k: int, ghosts: Array = None) -> None:
-        device = current()
-        self._halo, self._k = halo, k
+        self._sent, self._k = halo.sent, k
         self.ghosts = empty(halo.n_ghosts * k, dtype) if ghosts is None else ghosts
         self._packed = empty(halo.sent.size * k, dtype)
-        self._staged = device.xp is not np
-        self._outbox = device.pinned(self._packed.size, dtype) if self._staged else self._packed
-        self._inbox = device.pinned(self.ghosts.size, dtype) if self._staged else self.ghosts
-        self._receives = self._messages(self._inbox, halo.sources)
-        self._sends = self._messages(self._outbox, halo.targets)
-        self._requests: list[Any] = []
-
-    def _messages(self, buffer: Array, parts: dict[int, slice]) -> list[tuple[Array, int]]:
-        k = self._k
-        return [(buffer[p.start * k : p.stop * k].view(np.uint8), r) for r, p in parts.items()]
+        self._channel = halo.channel(self._packed, halo.targets, self.ghosts, halo.sources, k)
 
     def start(self, x: Array) -> None:
-        _gather(self._halo.sent.size, self._halo.sent, x, self._packed, self._k)
-        submit(self._post)
+        _gather(self._sent.size, self._sent, x, self._packed, self._k)
+        submit(self._channel.start)
 
     def finish(self) -> None:
-        submit(self._wait)
-
-    def _post(self) -> None:
-        mpi = self._halo.comm.mpi  # type: ignore[attr-defined]
-        if self._staged:
-            self._packed.get(out=self._outbox)
-        self._requests = [mpi.Irecv(buffer, rank, 0) for buffer, rank in self._receives]
-        self._requests += [mpi.Isend(buffer, rank, 0) for buffer, rank in self._sends]
-
-    def _wait(self) -> None:
-        self._halo.comm.MPI.Request.Waitall(self._requests)  # type: ignore[attr-defined]
-        if self._staged:
-            self.ghosts.set(self._inbox)
-            current().synchronize()
+        submit(self._channel.finish)

@@ -36,6 +36,7 @@ def localised(
 ) -> Matrix:
     """A checked copy of rows with global columns: packed, in global order, without duplicates."""
     xp, first, owned = current().xp, columns.first, columns.owned
+    csr.check_count(max(cols.size, owned), f"entries or columns of {name}")
     narrow = cols.dtype == np.int32 and columns.total <= csr.INDEX_LIMIT
     cols = put(cols, np.int32 if narrow else np.int64)
     away = xp.flatnonzero((cols < first) | (cols >= columns.last))

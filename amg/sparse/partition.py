@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ class Partition:
 
     @classmethod
     def of(cls, owned: int, comm: Comm) -> Partition:
-        counts = comm.allgather(int(owned))
+        counts = comm.counts(owned).tolist()
         check_count(max(counts), "rows")
-        return cls(np.array([0, *counts], np.int64).cumsum(), comm)
+        return cls(np.array([0, *itertools.accumulate(counts)], np.int64), comm)
 
     @classmethod
     def even(cls, total: int, comm: Comm, unit: int = 1) -> Partition:
@@ -54,10 +55,11 @@ class Partition:
 
     def split(self, numbers: np.ndarray) -> dict[int, slice]:
         """The part of some sorted global numbers that each of their owners has."""
-        cuts = np.searchsorted(numbers, self.offsets)
-        return {
-            int(r): slice(int(cuts[r]), int(cuts[r + 1])) for r in np.flatnonzero(np.diff(cuts))
-        }
+        return _parts(np.searchsorted(numbers, self.offsets))
+
+    def overlaps(self, first: int, last: int) -> dict[int, slice]:
+        """`split` for the numbers from `first` up to `last`."""
+        return _parts(self.offsets.clip(first, last) - first)
 
     def merged(self, least: int) -> Partition:
         """The same numbers on fewer ranks, which own `least` of them or more on average."""
@@ -68,6 +70,12 @@ class Partition:
         kept = holders[np.arange(wanted) * holders.size // wanted]
         firsts = np.append(self.offsets[kept], self.total)
         return Partition(firsts[np.searchsorted(kept, np.arange(self.comm.size + 1))], self.comm)
+
+
+def _parts(cuts: np.ndarray) -> dict[int, slice]:
+    ranks = np.flatnonzero(cuts[1:] > cuts[:-1])
+    slices = map(slice, cuts[ranks].tolist(), cuts[ranks + 1].tolist())
+    return dict(zip(ranks.tolist(), slices, strict=True))
 
 
 class Numbering(NamedTuple):
