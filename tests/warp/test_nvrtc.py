@@ -1,0 +1,108 @@
+"""Every kernel that can run on a GPU is transpiled and compiled, with the arguments it gets."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+from support import ragged, scattered
+
+import amg
+from amg.sparse import storage
+from amg.sparse.comm import SELF
+from amg.sparse.halo import Halo
+from amg.sparse.localising import global_arrays, localised
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Partition
+from amg.sparse.scan import scan
+from amg.sparse.stacking import stack
+from amg.warp.emulator import Emulator
+from amg.warp.kernel import KERNELS, flatten
+
+cuda = pytest.importorskip("amg.warp.cuda", reason="needs CuPy", exc_type=ImportError)
+
+SEQUENTIAL = (
+    "amg.coarsen.ruge_stuben.",
+    "amg.smooth.gauss_seidel.",
+    "amg.coarsen.aggregates.sweep",
+)
+"""The modules and kernels that a GPU refuses to run."""
+
+
+class Compiler(Emulator):
+    """An emulator that also compiles what it launches."""
+
+    def __init__(self):
+        super().__init__(4)
+        self.built = {}
+
+    def prepare(self, kernel, args, *layout):
+        launch = super().prepare(kernel, args, *layout)
+        shape = launch.code[1]
+        flatten(args, np.ndarray, id, key := [kernel, shape], [])
+        if tuple(key) not in self.built:
+            self.built[tuple(key)] = cuda.build(kernel, args, shape, "90")[0]
+        return launch
+
+
+def classical_setups(device):
+    A = amg.gallery.poisson5(6)
+    for interp in ("direct", "direct-bamg", "one-point", "classical", "ext+i", "ext+e"):
+        amg.setup(A, device=device, max_coarse=20, interp=interp, aggressive_levels=0)
+    amg.setup(A, device=device, max_coarse=20, aggressive_levels=1, aggressive_interp="multipass")
+    amg.setup(A, device=device, max_coarse=20, method="classical", block_size=2)
+
+
+def solves(device):
+    A, b = amg.gallery.poisson5(6), np.ones(36)
+    for matrix in (A, A * (1 + 0.2j)):
+        M = amg.setup(matrix, device=device, max_coarse=20)
+        M @ b
+        for krylov in ("auto", "gmres", "bicgstab", "none"):
+            M.solve(b, krylov=krylov, rtol=1e-2)
+
+
+def other_methods_and_smoothers(device):
+    A = amg.gallery.elasticity(3)
+    modes = amg.rigid_body_modes(np.indices((3, 3, 3)).reshape(3, -1).T)
+    amg.setup(A, device=device, max_coarse=50, near_nullspace=modes, smoother="block-jacobi")
+    A = amg.gallery.poisson5(6)
+    amg.setup(A, device=device, max_coarse=20, method="aggregation", smoother="jacobi")
+    amg.setup(A, device=device, max_coarse=20, block_size=2, smoother="block-jacobi")
+    amg.setup(amg.gallery.convection(3), device=device, max_coarse=20, method="air")
+
+
+def pieces_of_large_and_distributed_runs(device):
+    with device.active():
+        scan(np.ones(3000, np.uint8))
+        block = scattered(ragged(6, 8, length=1) * (np.arange(8) != 6))
+        stack([block, block], 8)
+        rows = Partition.of(6, SELF)
+        Matrix(block, rows, rows, np.array([6, 7])).without_idle_ghosts()
+        rows = Partition(np.array([2, 8]), SELF)  # as if other ranks owned columns 0 and 1
+        arrays = np.arange(7), np.arange(6), np.ones(6)
+        global_arrays(localised(*arrays, rows, rows, "A"))
+        Halo(Partition.of(6, SELF), np.array([1, 2])).accumulate(np.ones(8, np.int32))
+
+
+WORKLOADS = [
+    classical_setups,
+    solves,
+    other_methods_and_smoothers,
+    pieces_of_large_and_distributed_runs,
+]
+
+
+def test_every_kernel_compiles(monkeypatch):
+    for module in pkgutil.walk_packages(amg.__path__, "amg."):
+        if not module.name.startswith(("amg.petsc", "amg.__main__", "amg.warp.")):
+            importlib.import_module(module.name)
+    monkeypatch.setattr(storage, "FEWEST_ROWS", 30)
+    device = Compiler()
+    for workload in WORKLOADS:
+        workload(device)
+    assert all(path.read_bytes().startswith(b"\x7fELF") for path in device.built.values())
+    reached = {key[0] for key in device.built}
+    names = [f"{k.function.__module__}.{k.name}" for k in KERNELS if k not in reached]
+    missed = [name for name in names if name.startswith("amg.") and not name.startswith(SEQUENTIAL)]
+    assert not missed, f"add a workload that launches {missed}"
