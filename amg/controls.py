@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,17 +13,23 @@ Krylov = Literal["auto", "cg", "gmres", "fgmres", "bicgstab", "none"]
 Criterion = Literal["scaled", "residual"]
 
 
+def _control(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"meaning": meaning})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Controls:
-    rtol: float | None = None
-    atol: float = 0.0
-    maxiter: int = 1000
-    krylov: Krylov = "auto"
-    callback: Callable[[Any], None] | None = None
-    criterion: Criterion = "scaled"
-    transpose: bool = False
-    fallback: bool = True
-    raise_on_failure: bool = True
+    rtol: float | None = _control(None, "Relative tolerance: 1e-8, or 1e-5 if x is single.")
+    atol: float = _control(0.0, "Absolute tolerance; the looser of the two holds.")
+    maxiter: int = _control(1000, "The most iterations.")
+    krylov: Krylov = _control("auto", "auto looks at the matrix; none runs plain cycles.")
+    callback: Callable[[Any], None] | None = _control(None, "Called with x after each step.")
+    criterion: Criterion = _control(
+        "scaled", "scaled also tests the residual divided by the row norms."
+    )
+    transpose: bool = _control(False, "Solve with the transpose of A.")
+    fallback: bool = _control(True, "Try sturdier choices if the solve stalls or diverges.")
+    raise_on_failure: bool = _control(True, "Raise ConvergenceError at a missed tolerance.")
 
     def __post_init__(self) -> None:
         if self.rtol is not None:
