@@ -17,7 +17,7 @@ from cupy.cuda import driver, runtime
 from amg.warp import cache, cupy_words, language, teamwork
 from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
 from amg.warp.kernel import Kernel, flatten
-from amg.warp.lanes import LaneDevice
+from amg.warp.lane_device import LaneDevice
 from amg.warp.lowering import Lowering
 
 _WORDS = 512  # of a launch's arguments, or of a quick read

@@ -13,7 +13,7 @@ import numpy as np
 
 from amg.warp.device import Launch, Shape
 from amg.warp.kernel import Kernel
-from amg.warp.lanes import LaneDevice
+from amg.warp.lane_device import LaneDevice
 from amg.warp.language import running_lane
 from amg.warp.symbols import rebuild
 

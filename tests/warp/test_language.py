@@ -7,7 +7,7 @@ import pytest
 from support import assert_close, host, noise
 
 from amg import warp as w
-from amg.warp import Const, Program, empty, kernel, leader, put, teams, teamwork, zeros
+from amg.warp import Const, Program, empty, kernel, leader, put, teams, zeros
 
 LENGTHS = np.array([3, 0, 1, 70, 32, 33, 4, 0, 5])
 BOUNDS = np.r_[0, LENGTHS.cumsum()].astype(np.int32)
@@ -20,7 +20,7 @@ ROWS = np.split(NUMBERS, BOUNDS[1:-1])
 def _reductions(n, bounds, x, out):
     for row in teams(n):
         total, largest, found = 0, -99, False
-        for k in teamwork.lanes(bounds[row], bounds[row + 1]):
+        for k in w.lanes(bounds[row], bounds[row + 1]):
             total += x[k]
             largest = max(largest, x[k])
             found |= x[k] == 7
@@ -59,10 +59,10 @@ def test_prefix_sums_in_lockstep(lanes):
 def _reverse(n, x, y):
     buffer = w.scratch(x.dtype, 6)
     for row in teams(n):
-        for k in teamwork.lanes(0, 6):
+        for k in w.lanes(0, 6):
             buffer[k] = x[6 * row + k]
         w.sync()
-        for k in teamwork.lanes(0, 6):
+        for k in w.lanes(0, 6):
             y[6 * row + k] = w.conj(buffer[5 - k])
         w.sync()
 
