@@ -146,6 +146,17 @@ def splitting(M: Hierarchy, coordinates: Any, level: int = 0, ax: Axes | None = 
     return axes
 
 
+def _unlike_their_neighbours(centres: np.ndarray, colours: int) -> np.ndarray:
+    """For each point in turn, the colour whose nearest use so far is farthest off."""
+    from scipy.spatial import KDTree
+
+    chosen = [-1] * (len(centres) + 1)  # the last stands for a neighbour that is missing
+    for i, neighbours in enumerate(KDTree(centres).query(centres, 3 * colours)[1].tolist()):
+        nearest_first = [chosen[j] for j in neighbours if chosen[j] >= 0]
+        chosen[i] = [*dict.fromkeys([*nearest_first, *range(colours)])][-1]
+    return np.array(chosen[:-1])
+
+
 def aggregates(M: Hierarchy, coordinates: Any, level: int = 0, ax: Axes | None = None) -> Axes:
     """A level's aggregates by colour, in the plane with spokes. A row in none of them is grey."""
     points = _positions(M, coordinates, level)
@@ -157,11 +168,11 @@ def aggregates(M: Hierarchy, coordinates: Any, level: int = 0, ax: Axes | None =
     _dots(axes, points[owners < 0], n, 0.3, color="0.75")
     points, owners = points[owners >= 0], owners[owners >= 0]
     counts = np.bincount(owners)
-    palette = np.delete(colormaps["tab10"](range(10)), 7, axis=0)  # the seventh is grey
-    colours = palette[np.random.default_rng(0).integers(len(palette), size=len(counts))[owners]]
+    centres = np.stack([np.bincount(owners, x) / counts for x in points.T], 1)
+    palette = np.delete(colormaps["tab10"](range(10)), 7, axis=0)  # without its grey
+    colours = palette[_unlike_their_neighbours(centres, len(palette))[owners]]
     if points.shape[1] == 2:
-        sums = np.stack([np.bincount(owners, x) for x in points.T], 1)
-        spokes: Any = np.stack([points, sums[owners] / counts[owners, None]], 1)
+        spokes: Any = np.stack([points, centres[owners]], 1)
         style = {"colors": colours, "linewidths": min(1.2, 40 / n**0.5), "rasterized": n > 10_000}
         axes.add_collection(collections.LineCollection(spokes, **style))
     _dots(axes, points, n, 0.6, color=colours)

@@ -34,7 +34,7 @@ CHOICES: dict[str, dict[str, dict[Any, dict[str, Any]]]] = {
     },
 }
 """For each method and keyword, the values that can be honoured and the options that do it."""
-_AS_WE_DO = {
+_AS_WE_DO: dict[tuple[str, Any], dict[str, Any]] = {
     ("strength", "classical"): {"norm": "min"},
     ("CF", "RS"): {"second_pass": False},
     ("presmoother", "gauss_seidel"): {"sweep": "forward"},

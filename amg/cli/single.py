@@ -71,6 +71,8 @@ def solve_once(
         terminal.field("solution", str(path))
     if path := run.outputs.get("plot"):
         with terminal.working("drawing"):
+            del M  # its times by level include loading the kernels
+            M = amg.setup(problem.A, device=device, **options)
             _save_pictures(path, problem, M, result)
         terminal.field("plot", str(path))
     return record | {"compiled_kernels": terminal.compiled}, failure

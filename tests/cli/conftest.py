@@ -1,8 +1,13 @@
 import json
+import os
+import shutil
+import subprocess
+import sys
 from typing import NamedTuple
 
 import pytest
 import scipy.io
+from support import ROOT
 
 import amg
 from amg.cli import main
@@ -50,3 +55,22 @@ def A(tmp_path):
     A = amg.gallery.poisson5(20)
     scipy.io.mmwrite(tmp_path / "A.mtx", A)
     return A
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    """Runs `amg` in a process of its own, or under mpiexec if `ranks` is not 0."""
+    monkeypatch.chdir(tmp_path)
+    extra = {"PYTHONPATH": str(ROOT), "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+
+    def run(ranks, *arguments, program=("-m", "amg")):
+        line = [sys.executable, *program, *map(str, arguments)]
+        if ranks:
+            pytest.importorskip("mpi4py")
+            mpiexec = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
+            line = [mpiexec, "-n", str(ranks), *line]
+        return subprocess.run(
+            line, capture_output=True, text=True, env=os.environ | extra, timeout=600
+        )
+
+    return run
