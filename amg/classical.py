@@ -22,11 +22,11 @@ COARSENINGS: dict[str, Any] = {"pmis": pmis, "hmis": hmis, "rs": ruge_stuben}
 
 
 def transfer(level: Level) -> Transfer:
-    A, options = level.A, defaults.for_strength(level)
+    A, options = level.A, defaults.for_coarsening(level)
     with phase("strength"):
         funcs = level.traits.get("funcs")
-        test, S = strength(A, level.norms.diagonal, options.theta, options.max_row_sum, funcs)
-    options = defaults.for_coarsening(level, options, S)
+        limits, lean = (options.theta, options.max_row_sum), options.coarsen == "pmis"
+        test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean)
     with phase("splitting"):
         coarsen = COARSENINGS[options.coarsen]
         splitting = first = Splitting(A, coarsen(S))

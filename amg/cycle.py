@@ -24,6 +24,7 @@ class Stage(NamedTuple):
     R: Operator | None = None
     P: Operator | None = None
     inverse: Operator | None = None
+    over_correction: float = 1.0
 
 
 class Cycle:
@@ -52,7 +53,9 @@ class Cycle:
                 P, R = (transpose(level.R), transpose(level.P)) if forward else (level.P, level.R)
                 live = restriction_scales(R, d, levels[k + 1].norms.scale)
                 stage = stage._replace(
-                    R=Blocks(R, ragged=True).operator(dtype, live, d), P=Blocks(P).operator(dtype)
+                    R=Blocks(R, ragged=True).operator(dtype, live, d),
+                    P=Blocks(P).operator(dtype),
+                    over_correction=level.options.over_correction,
                 )
             self.stages.append(stage)
 
@@ -64,7 +67,7 @@ class Cycle:
         return self._visit(0, b, self.kind, k, dot)
 
     def _visit(self, depth: int, b: Array, kind: str, k: int, dot: Dot | None = None) -> Array:
-        smoother, R, P, inverse = self.stages[depth]
+        smoother, R, P, inverse, over_correction = self.stages[depth]
         if inverse:
             return inverse.apply(empty(b.size, b.dtype), b, dot=dot, k=k)
         x, weight, r, spare = smoother.down(b, k)
@@ -75,7 +78,7 @@ class Cycle:
                 coarse_r = self.stages[depth + 1].smoother.residual(coarse_b, coarse_x, k)
                 again = self._visit(depth + 1, coarse_r, "w" if kind == "w" else "v", k)
                 combine(coarse_x, 1.0, coarse_x, 1.0, again)
-            x = P.apply(r, coarse_x, x, beta=weight, k=k)
+            x = P.apply(r, coarse_x, x, beta=weight, gamma=over_correction, k=k)
         else:
             x = combine(r, weight, x)
         return smoother.up(b, x, spare, k, dot)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from amg.coarsen.census import census
 from amg.level import Level
 from amg.options import Options
-from amg.sparse.matrix import Matrix
 from amg.warp import current
 
 
@@ -21,22 +21,34 @@ def for_hierarchy(options: Options) -> Any:
     )
 
 
-def for_strength(level: Level) -> Any:
-    return level.options.filled(theta=0.25, max_row_sum=0.9)
-
-
-def for_coarsening(level: Level, options: Options, S: Matrix) -> Any:
-    return options.filled(
-        aggressive_levels=0,
+def for_coarsening(level: Level) -> Any:
+    """For classical AMG."""
+    if level.census is None:
+        level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
+    opposing, weakest, length = level.census
+    # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
+    # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
+    skewed = opposing > 0.08 and length <= 16
+    return level.options.filled(
+        theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.2,
+        max_row_sum=0.9,
+        aggressive_levels=0 if skewed else 1,
         aggressive_paths=1,
         aggressive_interp="multipass",
         interp="ext+e",
         max_elements=4,
         trunc_factor=0.0,
-        drop_tolerance=0.003,
+        # Lumping a coupling that is weak on the finest level can cut a region loose.
+        drop_tolerance=min(0.01, weakest / 3) if weakest > 0.006 else 0.0,
     )
 
 
 def for_smoothing(level: Level) -> Any:
-    sweeps = 2 if level.options.smoother == "chebyshev" else 1
-    return level.options.filled(sweeps=(sweeps, sweeps))
+    options = level.options
+    sweeps = 2 if options.smoother == "chebyshev" else 1
+    factor = 1.0
+    # Multipass gives smooth errors too much energy on the coarse level, and so corrects too little.
+    if options.method == "classical" and level.symmetry == "hermitian" and level.P:
+        if level.depth < options.aggressive_levels and options.aggressive_interp == "multipass":
+            factor = 1.2
+    return options.filled(sweeps=(sweeps, sweeps), over_correction=factor)

@@ -37,6 +37,7 @@ def build_levels(level: Level) -> list[Level]:
         traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
         A = moved(A, ranks, ranks)
         level.seconds = time.perf_counter() - start
-        level = Level(A, row_norms(A.local), level.symmetry, len(levels), options, traits)
+        norms = row_norms(A.local)
+        level = Level(A, norms, level.symmetry, len(levels), options, traits, census=level.census)
         levels.append(level)
     return levels

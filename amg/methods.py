@@ -22,7 +22,9 @@ METHODS: dict[str, Callable[[Level], Transfer]] = {
 _PREFERRED = {"aggregation": aggregation.preferred, "air": air.preferred}
 
 SMOOTHERS: dict[str, Callable[[System, Level, int, int], Smoother]] = {
-    "chebyshev": lambda s, _, pre, post: Polynomial(s, *map(chebyshev_weights, (pre, post))),
+    "chebyshev": lambda s, level, *degrees: Polynomial(
+        s, *(chebyshev_weights(k, level.symmetry == "hermitian") for k in degrees)
+    ),
     "l1-jacobi": lambda s, _, pre, post: Polynomial(s, [1.0] * pre, [1.0] * post),
     "jacobi": lambda s, _, pre, post: jacobi.weighted(s, pre, post),
     "cf-jacobi": lambda s, level, pre, post: jacobi.coarse_fine(

@@ -17,6 +17,7 @@ from amg.sparse.algebra import transpose
 from amg.sparse.csr import single
 from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
+from amg.sparse.storage import lay_out
 from amg.sparse.survey import row_norms, symmetry
 from amg.sparse.vectors import extremes
 from amg.warp import Array, phase
@@ -28,7 +29,8 @@ BADLY_SCALED = 1e4
 def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precision: Any) -> Level:
     """`precision` is that in which the user computed A, to which its symmetry is judged."""
     with phase("survey"):
-        norms = row_norms(A.local)
+        lay_out(A)
+        norms = row_norms(A.readable)
         kind = symmetry(A, norms.scale, precision)
     return Level(A, norms, kind, 0, resolve(options), traits)
 

@@ -74,6 +74,9 @@ class Options:
     drop_tolerance: float | None = _option(
         "Lump coarse entries below this share of the diagonal.", float
     )
+    over_correction: float | None = _option(
+        "The factor on the correction from each coarser level.", float, 0.5, 1.9
+    )
     smoother: Smoothing | None = _option("The smoother; gauss-seidel needs the CPU.", Smoothing)
     sweeps: int | tuple[int, int] | None = _option(
         "Sweeps, or Chebyshev's degree: a number or (pre, post).", None

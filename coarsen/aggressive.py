@@ -8,11 +8,11 @@ import numpy as np
 from amg.coarsen.pmis import COARSE
 from amg.coarsen.splitting import Splitting
 from amg.sparse.algebra import with_ghost_rows
-from amg.sparse.assembly import Work, assemble
+from amg.sparse.assembly import assemble
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.selection import Picks, sift
-from amg.sparse.spgemm import Product
+from amg.sparse.spgemm import Product, product_work
 from amg.sparse.table import Table
 from amg.warp import Array, kernel, leader, sync, teams, zeros
 
@@ -53,11 +53,10 @@ def coarsen_again(
 ) -> Array:
     """Flags for the points of `first` that stay coarse, linked where there are so many `paths`."""
     graph, n = S.local, first.coarse.owned
-    reached = sift(
-        _Reached(graph, first.index), A, first.n_cols, None, first.share * graph.nnz / max(A.nnz, 1)
-    )
+    rule, nnz = _Reached(graph, first.index), first.share * graph.nnz
+    reached = sift(rule, A, first.n_cols, None, graph.length, nnz)
     steps = with_ghost_rows(first.matrix(reached), S.halo)
-    work = Work(graph.length * (reached.length + 1), reached.length)
+    work = product_work(graph, reached)
     recipe, shape = Product(graph, steps.local, first.points), (n, steps.local.n_cols)
     links = assemble(recipe, shape, np.int32, work, _Paths(paths), graph=True)
     states = coarsen(Matrix(links, first.coarse, first.coarse, steps.ghosts), COARSE)

@@ -16,7 +16,6 @@ from amg.sparse.partition import Numbering
 from amg.sparse.transpose import column_counts
 from amg.warp import (
     Array,
-    Const,
     broadcast,
     counters,
     current,
@@ -34,7 +33,7 @@ from amg.warp import (
 FINE, COARSE, UNDECIDED = 0, 1, 2
 _HEAVIEST = 2**31 - 1
 FEW_POINTS = 2**16
-TRIES = 1
+LATE_TRIES = 4
 
 
 @kernel
@@ -46,7 +45,7 @@ def _weigh(
         dependants = keys[i]
         fraction: Any = int32(scramble(points.of(i)) >> uint32(13))
         state = UNDECIDED if dependants > 0 else FINE
-        if S.start[i] == S.stop[i]:
+        if S.is_empty(i):
             state = lone
         elif begun != 0 and states[i] == COARSE:
             state = COARSE
@@ -56,16 +55,23 @@ def _weigh(
 
 @kernel
 def _decide(
-    n: int, S: Csr, points: Numbering, keys: Array, states: Array, left: Array, TRIES: Const
+    n: int,
+    S: Csr,
+    points: Numbering,
+    keys: Array,
+    states: Array,
+    left: Array,
+    most: int,
+    AGAIN: bool,
 ) -> None:
     undecided = 0
     for i in teams(n):
         if broadcast(int32(states[i]), 0) == UNDECIDED:
             mine, tries, waiting, covered = keys[i], 0, True, False
-            while waiting and tries < TRIES:
+            while waiting and tries < most:
                 tries, waiting = tries + 1, False
                 for j, _ in S.entries(i):
-                    theirs = fresh(keys, j) if TRIES > 1 else keys[j]
+                    theirs = fresh(keys, j) if AGAIN else keys[j]
                     heavier = theirs > mine + 1
                     if (theirs >> 1) == (mine >> 1):
                         heavier = points.of(j) > points.of(i)
@@ -91,17 +97,22 @@ def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
     begun = states is not None
     states = states if begun else empty(graph.n_cols, np.uint8)
     _weigh(n, graph, S.numbering, keys, states, lone, int(begun))
-    # On a GPU, launches and questions from the host cost more than looking again does.
-    lanes = current().warp > 1
-    few = lanes and n < FEW_POINTS
-    tries = Const(24 if few else TRIES if lanes else 1)
-    launches = 4 if lanes and not few and S.comm.size == 1 else 1
+    # On a GPU, launches and questions from the host cost more than looking again does, once
+    # most points are decided.
+    if current().warp == 1 or S.comm.size > 1:
+        first = later = [1]
+    elif n < FEW_POINTS:
+        first = later = [24]
+    else:
+        later = [LATE_TRIES] * 2
+        first = [1, 1, *later, LATE_TRIES] if n > 16 * FEW_POINTS else later * 2
     while True:
         halo.update(keys)
-        for _ in range(launches):
+        for tries in first:
             left = counters(1)
-            _decide(n, graph, S.numbering, keys, states, left, tries, length=graph.length / 2)
+            length = graph.length / 2
+            _decide(n, graph, S.numbering, keys, states, left, tries, tries > 1, length=length)
         if not S.comm.max(int(read(left)[0])):
             halo.update(states)
             return states
-        launches = min(launches, 2)
+        first = later

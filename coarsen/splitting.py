@@ -58,8 +58,8 @@ class _StrongCoarse(NamedTuple):
             yield live & (column >= 0) & self.test.strong(row, j, a), column, a
 
 
-def strong_coarse(test: Strength, splitting: Splitting) -> Matrix:
+def strong_coarse(A: Matrix, test: Strength, splitting: Splitting) -> Matrix:
     """The strong entries of A in coarse columns."""
-    A = test.A
-    rule = _StrongCoarse(test, splitting.index)
-    return splitting.matrix(sift(rule, A, splitting.n_cols, A.dtype, 0.7 * splitting.share))
+    rule, rows = _StrongCoarse(test.reading(A), splitting.index), A.readable
+    nnz = 0.7 * splitting.share * rows.nnz
+    return splitting.matrix(sift(rule, A.local, splitting.n_cols, A.dtype, rows.length, nnz))

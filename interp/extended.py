@@ -107,22 +107,24 @@ def extended(
 ) -> Matrix:
     """P, or only its listed `rows`."""
     local, halo = A.local, A.halo
-    sources = with_ghost_rows(strong_coarse(test, splitting), halo)
+    sources = with_ghost_rows(strong_coarse(A, test, splitting), halo)
     sums = empty(2 * local.n_cols, A.dtype)
-    _strong_sums(local.n_rows, test, splitting.index, sums, length=local.length)
+    _strong_sums(local.n_rows, test.reading(A), splitting.index, sums, length=A.readable.length)
     halo.update(sums, 2)
     neighbours = None
     if kind == "ext+i":
         neighbours = test._replace(
             A=with_ghost_rows(A, halo).local, factor=halo.extend(test.factor)
         )
-    recipe = _Extended(test, splitting.index, sources.local, sums, RULES[kind], neighbours)
+    recipe = _Extended(
+        test.reading(A), splitting.index, sources.local, sums, RULES[kind], neighbours
+    )
     return _assembled(recipe, A, sources, limits, rows)
 
 
 def _assembled(recipe: Any, A: Matrix, sources: Matrix, limits: Limits, rows: Array) -> Matrix:
     run = sources.local.length
-    work = Work(A.local.length * (1 + run), max(run, A.local.length / 4), limits.most)
+    work = Work(A.local.length * (1 + run), max(run, A.local.length / 4), limits.most, 0, True)
     shape = (A.local.n_rows, sources.local.n_cols)
     P = assemble(recipe, shape, A.dtype, work, limits.hook(sources.numbering), rows)
     return Matrix(P, A.rows, sources.columns, sources.ghosts).without_idle_ghosts()

@@ -62,19 +62,25 @@ def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -
     )
     cols, vals = (empty(room, dtype)[: coarse.owned] for dtype in (np.int32, A.dtype))
     P = Matrix(Csr(*bounds, cols, vals, coarse.owned, coarse.owned), A.rows, coarse)
+    alone = length < 30 or A.readable is not A.local
     passes = empty(A.local.n_cols, np.uint8)
     _start(n, splitting.index, P.local, passes)
     for turn in range(1, _PASSES):
         A.halo.update(passes)
         known, nnz = with_ghost_rows(P, A.halo), P.local.nnz
         run = min(turn, limits.most)
-        work = Work(length * run, max(run, length / 4), limits.most, 8 if length < 12 else 12)
+        work = Work(
+            length * run, max(run, length / 4), limits.most, 8 if length < 12 else 12, alone
+        )
         onto = (
             known.local
             if known.local.n_rows == n
             else known.local.row_range(0, n)._replace(nnz=nnz)
         )
-        recipe, hook = _Pass(test, known.local, passes, turn), limits.hook(known.numbering)
+        recipe, hook = (
+            _Pass(test.reading(A), known.local, passes, turn),
+            limits.hook(known.numbering),
+        )
         local = assemble(recipe, (n, onto.n_cols), A.dtype, work, hook, None, onto)
         P = Matrix(local, A.rows, coarse, known.ghosts)
         if not A.comm.max(local.nnz - nnz):

@@ -10,12 +10,16 @@ from amg.sparse.sums import Dot
 from amg.sparse.vectors import combine
 from amg.warp import Array, empty
 
-LOWEST = {1: 0.25, 2: 0.15, 3: 0.1}
+LOWEST = {1: 0.25, 2: 0.18, 3: 0.1}
+LOWEST_GENERAL = 0.35
+"""A nonsymmetric matrix's spectrum fills a disc, on which a wider interval's polynomial grows."""
 
 
-def chebyshev_weights(degree: int) -> list[float]:
+def chebyshev_weights(degree: int, symmetric: bool = True) -> list[float]:
     """The inverses of the Chebyshev nodes of [lowest, 1], large and small in turn."""
     lowest = LOWEST.get(degree, 0.3 / max(degree, 1))
+    if not symmetric and degree > 1:
+        lowest = LOWEST_GENERAL
     cosines = [math.cos(math.pi * (k + 0.5) / degree) for k in range(degree)]
     order = [k // 2 if k % 2 == 0 else degree - 1 - k // 2 for k in range(degree)]
     return [2 / (1 + lowest + (1 - lowest) * cosines[k]) for k in order]

@@ -43,9 +43,10 @@ def multiply(
 
 
 def triple_product(R: Matrix, A: Matrix, P: Matrix) -> Matrix:
+    readable = A.readable if R.halo.idle else None
     A = with_ghost_rows(A, R.halo)
     P = with_ghost_rows(P, A.halo)
-    local = spgemm.triple_product(R.local, A.local, P.local)
+    local = spgemm.triple_product(R.local, A.local, P.local, readable)
     return Matrix(local, R.rows, P.columns, P.ghosts).without_idle_ghosts()
 
 

@@ -132,21 +132,22 @@ class Work(NamedTuple):
     """A bound on the entries that the hook leaves."""
     columns: int = 0
     """Distinct columns that few rows exceed, if that is known; it saves the sample."""
+    alone: bool = False
+    """Whether a single lane does well on a row whose table is small."""
 
 
-NARROW_TABLE = 32
-"""Up to this capacity a lane builds a row by itself."""
-SLOTS_A_LANE = 8
+NARROW_TABLE = 24
+SLOTS_A_LANE = 6
 FEW_ROWS = 2**14
 
 
-def table_width(capacity: int, run: float, n: int) -> int:
+def table_width(capacity: int, work: Work, n: int) -> int:
     """Lanes for a row: enough for a run of terms, and enough that tables leave the GPU full."""
     if n < FEW_ROWS:
         return 32
-    if capacity <= NARROW_TABLE and n >= 8 * FEW_ROWS:
+    if work.alone and capacity <= NARROW_TABLE and n >= 8 * FEW_ROWS:
         return 1
-    return min(32, 1 << math.ceil(math.log2(max(capacity / SLOTS_A_LANE, 0.8 * run, 4))))
+    return min(32, 1 << math.ceil(math.log2(max(capacity / SLOTS_A_LANE, 0.8 * work.run, 4))))
 
 
 class _Assembly:
@@ -165,7 +166,7 @@ class _Assembly:
             workers = max(1, min(n, 4096, _ROOMY_BYTES // (24 * capacity)))
             tables = RoomyTables.allocate(workers, self.dtype, capacity, None)
             return tables, {"width": 32, "group": 32, "groups": workers}
-        width = device.forced_width or table_width(capacity, self.work.run, n)
+        width = device.forced_width or table_width(capacity, self.work, n)
         while (fast := FastTables.of(self.dtype, capacity, width)).bytes_each * 32 > 44_000 * width:
             width *= 2
         teams = 1 << max(0, (24_000 // fast.bytes_each).bit_length() - 1)

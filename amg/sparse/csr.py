@@ -49,6 +49,9 @@ class Csr(NamedTuple):
         nnz = self.nnz * (last - first) // max(self.n_rows, 1)
         return self._replace(start=self.start[first:last], stop=self.stop[first:last], nnz=nnz)
 
+    def is_empty(self, row: int) -> bool:
+        return self.start[row] == self.stop[row]
+
     def value(self, k: int) -> Scalar:
         return 1 if self.vals is None else self.vals[k]
 

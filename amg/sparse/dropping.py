@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.selection import Picks, select
+from amg.sparse.selection import Picks, sift
 from amg.sparse.survey import row_norms
 from amg.warp import Array, cast, leader, team_sum
 
@@ -25,7 +25,7 @@ class _Large(NamedTuple):
             lumped += a if live & (small | (j == row)) else zero
             yield live & (not small) & (j != row), j, a
         lumped = team_sum(lumped)
-        yield leader(), row, lumped
+        yield leader() and lumped != 0, row, lumped
 
 
 def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> Matrix:
@@ -39,5 +39,5 @@ def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> M
     local, diagonal = A.local, A.halo.extend(row_norms(A.local).diagonal)
     funcs = None if funcs is None else A.halo.extend(funcs)
     rule = _Large(local, diagonal, tolerance * (1 - 3.1e-9), funcs)
-    sparser = select(rule, local.n_rows, local.n_cols, A.dtype, local.length)
+    sparser = sift(rule, local, local.n_cols, A.dtype, local.length)
     return A.holding(sparser).without_idle_ghosts()

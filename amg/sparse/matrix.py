@@ -83,6 +83,10 @@ class Matrix:
         self, local: Csr, rows: Partition, columns: Partition, ghosts: np.ndarray = NO_GHOSTS
     ) -> None:
         self.local, self.rows, self.columns, self.ghosts = local, rows, columns, ghosts
+        self.readable: Any = local
+        """`local` in the form that kernels read fastest."""
+        self.layout: Any = None
+        """The solve-phase `Layout`, if `readable` came from one."""
 
     @classmethod
     def serial(cls, local: Csr) -> Matrix:

@@ -90,10 +90,10 @@ def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count:
 
 
 def find_patterns(A: Csr, scale: Array) -> Patterns | None:
-    """The patterns of a square matrix whose rows are to be multiplied by `scale`, if it has few."""
+    """The patterns of a square matrix, if it has few; repeated values must agree in `scale` too."""
     n = A.n_rows
     for rows, factors in ((A, scale), (A._replace(vals=None), None)):
-        found = Patterns(empty(n, np.uint8), zeros(SLOTS, np.int32), factors is not None)
+        found = Patterns(empty(n, np.uint8), zeros(SLOTS, np.int32), rows.vals is not None)
         count = counters(2)
         for stride in (n // _SAMPLE | 1, 1):
             _classify(n // stride, stride, rows, factors, found, count, length=A.length)

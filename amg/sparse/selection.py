@@ -17,12 +17,18 @@ from amg.warp import (
     leader,
     pick,
     prefix_count,
+    read,
+    tally,
     team_sum,
     teams,
     warp_size,
 )
 
 Picks = Iterator[tuple[Scalar, int, Scalar]]
+
+
+WRITING = 1.8
+"""Scattered stores want wider teams than loads do, as if rows were this much longer."""
 
 
 class Rule(Protocol):
@@ -60,18 +66,18 @@ def select(rule: Rule, n_rows: int, n_cols: int, dtype: Any, length: float) -> C
     _count(n_rows, rule, counts, length=length)
     indptr, nnz = scan(counts)
     out = Csr.packed(indptr, empty(nnz, np.int32), values(nnz, dtype), n_cols)
-    _fill(n_rows, rule, out, length=length)
+    _fill(n_rows, rule, out, length=WRITING * length)
     return out
 
 
 @kernel
-def _sift(n: int, rule: Rule, source: Csr, out: Csr, cursor: Array) -> None:
-    at = 0
+def _sift(n: int, rule: Rule, source: Csr, out: Csr, status: Array) -> None:
+    at, stored = 0, 0
     if warp_size() == 1:
         # A thread packs its rows for its cache; lanes leave each row where the source has it.
         for row in teams(n):
             at += source.stop[row] - source.start[row]
-        at = atomic_add(cursor, 0, at)
+        at = atomic_add(status, 0, at)
     for row in teams(n):
         if warp_size() > 1:
             at = source.start[row]
@@ -86,18 +92,22 @@ def _sift(n: int, rule: Rule, source: Csr, out: Csr, cursor: Array) -> None:
         at = min(at, end)
         if leader():
             out.start[row], out.stop[row] = start, at
+            stored += at - start
+    tally(status, 1, stored)
 
 
-def sift(rule: Rule, source: Csr, n_cols: int, dtype: Any, share: float) -> Csr:
-    """Like `select` in one pass, for a passing result whose rows fit in those of `source`.
+def sift(
+    rule: Rule, source: Csr, n_cols: int, dtype: Any, length: float, nnz: float | None = None
+) -> Csr:
+    """Like `select` in one pass, for a result whose rows fit in those of `source`.
 
-    It takes as much memory as the source. Its `nnz` is a guess: that `share` of the source's.
+    It takes as much memory as the source. A guess at `nnz` saves the wait for the count.
     """
-    n, size = source.n_rows, source.cols.size
+    n, size, status = source.n_rows, source.cols.size, counters(2)
     bounds = empty(n, np.int32), empty(n, np.int32)
-    out = Csr(*bounds, empty(size, np.int32), values(size, dtype), n_cols, int(share * source.nnz))
-    _sift(n, rule, source._replace(vals=None), out, counters(1), length=source.length)
-    return out
+    out = Csr(*bounds, empty(size, np.int32), values(size, dtype), n_cols, 0)
+    _sift(n, rule, source._replace(vals=None), out, status, length=WRITING * length)
+    return out._replace(nnz=int(read(status)[1] if nnz is None else nnz))
 
 
 class _Window(NamedTuple):

@@ -1,13 +1,14 @@
 """Products of local matrices."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amg.sparse import csr
 from amg.sparse.assembly import Hook, Work, assemble
 from amg.sparse.csr import Csr
+from amg.sparse.ell import Ell, Masked, mean_length
 from amg.sparse.stacking import stack
 from amg.sparse.table import Table
 from amg.warp import Array, current, pick
@@ -28,15 +29,23 @@ class Product(NamedTuple):
             table.add_rows(self.B, k, a, live)
 
 
-def multiply(A: Csr, B: Csr, hook: Hook | None = None, most: float = math.inf) -> Csr:
+def product_work(A: Any, B: Csr) -> Work:
+    terms = mean_length(A) * B.length
+    return Work(terms, B.length, alone=terms <= 14 or isinstance(A, Ell | Masked))
+
+
+def multiply(A: Any, B: Csr, hook: Hook | None = None, most: float = math.inf) -> Csr:
     """A B, where `hook` leaves at `most` so many entries of each row."""
-    work = Work(A.length * B.length, B.length, most)
+    work = product_work(A, B)._replace(most=most)
     dtype = np.result_type(A.dtype, B.dtype)
     return assemble(Product(A, B), (A.n_rows, B.n_cols), dtype, work, hook)
 
 
-def triple_product(R: Csr, A: Csr, P: Csr) -> Csr:
-    """R A P, in blocks of rows where the intermediate product should not or cannot be held."""
+def triple_product(R: Csr, A: Csr, P: Csr, readable: Any = None) -> Csr:
+    """R A P, in blocks of rows where the intermediate product should not or cannot be held.
+
+    `readable` is A in a form that is faster to read.
+    """
     device, n = current(), R.n_rows
     terms = R.nnz * A.length
     if device.warp == 1:
@@ -45,7 +54,7 @@ def triple_product(R: Csr, A: Csr, P: Csr) -> Csr:
         # Rows of A P are far shorter than those of R A, so many more tables fit on the chip.
         if terms <= csr.INDEX_LIMIT:
             try:
-                return multiply(R, multiply(A, P))
+                return multiply(R, multiply(readable or A, P))
             except MemoryError:
                 pass
         rows = math.ceil(n * min(0.5, csr.INDEX_LIMIT / (2 * terms + 1)))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from amg.sparse.csr import Csr
+from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
 from amg.sparse.selection import submatrix
-from amg.sparse.storage import Ell, Layout, Scaling, scaled
+from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.sums import Dot
 from amg.warp import (
     Array,
@@ -152,7 +153,7 @@ class Blocks:
     def __init__(self, A: Matrix, scale: Array = None, ragged: bool = False) -> None:
         self.owned = submatrix(A.local, last=A.columns.owned) if A.ghosts.size else A.local
         self.border = Border.of(A)
-        self.layout = Layout(self.owned, scale, ragged)
+        self.layout = A.layout or Layout(self.owned, scale is not None, scale, ragged)
 
     def operator(self, dtype: Any, left: Array = None, right: Array = None) -> Operator:
         """diag(left) A diag(right), rounded to `dtype`."""

@@ -1,12 +1,13 @@
 """Compact forms of a local matrix for the solve phase, where time is bytes moved."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from amg.sparse import csr
 from amg.sparse.csr import Csr
+from amg.sparse.ell import Ell, Plane
+from amg.sparse.matrix import Matrix
 from amg.sparse.patterns import SLOTS, Patterns, find_patterns
 from amg.warp import (
     Array,
@@ -21,7 +22,6 @@ from amg.warp import (
     read,
     tally_max,
     teams,
-    warp_size,
 )
 
 FEWEST_ROWS = 2**15
@@ -41,52 +41,32 @@ class Scaling(NamedTuple):
         return a if self.left is None else a * self.left[row]
 
 
-class Plane(NamedTuple):
-    """LENGTH numbers for each row, interleaved over a warp's rows; with `ids`, for each pattern."""
-
-    data: Array
-    ids: Array
-    LENGTH: Const
-
-    def first(self, row: int) -> int:
-        if self.ids is not None:
-            return np.int32(self.ids[row]) * self.LENGTH  # type: ignore[return-value]
-        return (row & -warp_size()) * self.LENGTH + (row & (warp_size() - 1))
-
-    def stride(self) -> int:
-        return warp_size() if self.ids is None else 1
-
-
-class Ell(NamedTuple):
-    """Rows padded with zeros to one length, for one lane each. Patterns hold column - row."""
-
-    cols: Plane
-    vals: Plane
-
-    def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
-        cols, vals = self.cols.first(row), self.vals.first(row)
-        origin = 0 if self.cols.ids is None else row
-        for k in range(self.cols.LENGTH):
-            j = origin + self.cols.data[cols + k * self.cols.stride()]
-            yield j, self.vals.data[vals + k * self.vals.stride()]
-
-
 @kernel
-def _fill_plane(n: int, models: Array, A: Csr, scaling: Any, plane: Plane) -> None:
+def _fill_plane(n: int, models: Array, A: Any, scaling: Any, plane: Plane) -> None:
     """Values where there is a scaling, else columns."""
     for item in teams(n):
         row = item if models is None else models[item] - 1
         if row >= 0:
-            start, stop, first = A.start[row], A.stop[row], plane.first(row)
+            first = plane.first(row)
             for k in range(plane.LENGTH):
-                entry = cast(plane.data, 0)
-                if start + k < stop:
-                    j = A.cols[start + k]
-                    if scaling is not None:
-                        entry = cast(plane.data, scaling.of(row, j, A.vals[start + k]))
-                    else:
-                        entry = j if models is None else j - row
-                plane.data[first + k * plane.stride()] = entry
+                j, a = A.entry(row, k)
+                if scaling is not None:
+                    plane.data[plane.place(first, k)] = scaling.of(row, j, a)
+                else:
+                    plane.data[plane.place(first, k)] = j if models is None else j - row
+
+
+class _Padded(NamedTuple):
+    """Rows that go on with zeros, on the diagonal where there is one."""
+
+    A: Csr
+
+    def entry(self, row: int, k: int) -> tuple[int, Scalar]:
+        start, stop = self.A.start[row], self.A.stop[row]
+        j, a = min(row, self.A.n_cols - 1), cast(self.A.vals, 0)
+        if start + k < stop:
+            j, a = self.A.cols[start + k], self.A.vals[start + k]
+        return j, a
 
 
 @kernel
@@ -114,12 +94,19 @@ def _longest_row(n: int, start: Array, stop: Array, result: Array) -> None:
 
 
 class Layout:
-    """The cheapest form for A's entries. Given the rows' `scale`, it looks for patterns."""
+    """The cheapest form for A's entries.
 
-    def __init__(self, A: Csr, scale: Array = None, ragged: bool = False) -> None:
+    A `patterned` one looks for rows that repeat; they must also agree in `scale`, if the rows'
+    factors do not follow from their entries. A `ragged` matrix is not worth padding.
+    """
+
+    def __init__(
+        self, A: Csr, patterned: bool = False, scale: Array = None, ragged: bool = False
+    ) -> None:
         self.A = A
         self.patterns: Patterns | None = None
         self._cols: Plane | None = None
+        self._source: Any = _Padded(A)
         if ragged or A.n_rows < FEWEST_ROWS or not A.nnz or A.length > _LONGEST:
             return
         longest = counters(1)
@@ -129,18 +116,36 @@ class Layout:
             return
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:
             return
-        if scale is not None:
+        if patterned:
             self.patterns = find_patterns(A, scale)
         self._cols = self._plane(self.patterns, None, np.int32)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether reading the matrix costs next to nothing."""
+        return bool(self.patterns and self.patterns.with_values)
 
     def _plane(self, patterns: Patterns | None, scaling: Scaling | None, dtype: Any) -> Plane:
         n, ids, models = (SLOTS, *patterns[:2]) if patterns else (self.A.n_rows, None, None)
         plane = Plane(empty((n + current().warp) * self._length, dtype), ids, self._length)
-        _fill_plane(n, models, self.A, scaling, plane, length=self._length, width=1)
+        _fill_plane(n, models, self._source, scaling, plane, length=self._length, width=1)
         return plane
 
     def store(self, scaling: Scaling, dtype: Any) -> Csr | Ell:
         if self._cols is None:
             return scaled(self.A, scaling, dtype)
-        shared = self.patterns if self.patterns and self.patterns.with_values else None
-        return Ell(self._cols, self._plane(shared, scaling, dtype))
+        exact = scaling.left is None and scaling.right is None and dtype == self.A.dtype
+        if exact and isinstance(self._source, Ell):
+            return self._source
+        vals = self._plane(self.patterns if self.repeats else None, scaling, dtype)
+        stored = Ell(self._cols, vals, self.A.n_rows, self.A.nnz)
+        if exact:
+            self._source = stored
+        return stored
+
+
+def lay_out(A: Matrix) -> None:
+    """On a GPU, give the finest matrix its solve-phase form now: setup reads that faster too."""
+    if current().warp > 1 and A.comm.size == 1:
+        A.layout = Layout(A.local, patterned=True)
+        A.readable = A.layout.store(Scaling(), A.dtype)

@@ -52,7 +52,7 @@ def _row_norms(n: int, A: Csr, norms: RowNorms) -> None:
             norms.d[row], norms.scale[row] = d, cast(A.vals, 1) / d
 
 
-def row_norms(A: Csr) -> RowNorms:
+def row_norms(A: Any) -> RowNorms:
     norms = RowNorms(*(empty(A.n_rows, A.dtype) for _ in RowNorms._fields))
     _row_norms(A.n_rows, A, norms, length=A.length)
     return norms
@@ -85,9 +85,9 @@ def symmetry(A: Matrix, scale: Array, precision: Any = np.float64) -> Symmetry:
 
     Entries that differ by rounding in `precision` count as equal.
     """
-    local, sums = A.local, Sums(2, A.dtype, A.comm)
-    probes = empty(2 * local.n_cols, np.float64)
-    _probes(local.n_cols, A.halo.extend(scale), A.numbering, probes)
+    local, sums = A.readable, Sums(2, A.dtype, A.comm)
+    probes = empty(2 * A.local.n_cols, np.float64)
+    _probes(A.local.n_cols, A.halo.extend(scale), A.numbering, probes)
     sums.collect(
         _bilinear_forms(local.n_rows, local, probes, sums.slots, length=local.length), 0, 2
     )

@@ -36,7 +36,7 @@ from amg.warp import (
     zeros,
 )
 
-LONGEST_SEARCH = 16
+LONGEST_SEARCH = 8
 
 
 class Table(NamedTuple):

@@ -4,7 +4,7 @@ from amg.warp.device import Device, Shape
 
 RESIDENT = 2**17
 """Threads that keep a large GPU busy."""
-WIDTHS = ((1, 5.5), (2, 11), (4, 24), (8, 100))
+WIDTHS = ((1, 4.5), (2, 9.5), (4, 20), (8, 100))
 
 
 class LaneDevice(Device):

@@ -1,0 +1,101 @@
+"""Rows padded to one length, which single lanes read without waste."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from numpy import int32
+
+from amg.warp import Array, Const, Scalar, cast, lanes, lockstep, warp_size
+
+
+class Plane(NamedTuple):
+    """LENGTH numbers for each row, interleaved over a warp's rows; with `ids`, for each pattern."""
+
+    data: Array
+    ids: Array
+    LENGTH: Const
+
+    @property
+    def dtype(self) -> Any:
+        return self.data.dtype
+
+    def first(self, row: int) -> Any:
+        if self.ids is not None:
+            return int32(self.ids[row]) * self.LENGTH
+        return (row & -warp_size()) * self.LENGTH + (row & (warp_size() - 1))
+
+    def place(self, first: int, k: int) -> int:
+        return first + k * (warp_size() if self.ids is None else 1)
+
+    def at(self, first: int, k: int) -> Scalar:
+        return self.data[self.place(first, k)]
+
+    def column(self, row: int, first: int, k: int) -> int:
+        """Patterns hold column - row."""
+        return self.at(first, k) if self.ids is None else row + self.at(first, k)
+
+
+class Ell(NamedTuple):
+    """A matrix that kernels read like a `Csr`. The padding is zeros in valid columns."""
+
+    cols: Plane
+    vals: Plane
+    n_rows: int
+    nnz: int
+
+    length = 1.0  # as a launch wants it: lanes are not to share a row
+
+    @property
+    def dtype(self) -> Any:
+        return self.vals.dtype
+
+    def entry(self, row: int, k: int) -> tuple[int, Scalar]:
+        j = self.cols.column(row, self.cols.first(row), k)
+        return j, self.vals.at(self.vals.first(row), k)
+
+    def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
+        cols, vals = self.cols.first(row), self.vals.first(row)
+        for k in lanes(0, self.cols.LENGTH):
+            yield self.cols.column(row, cols, k), self.vals.at(vals, k)
+
+    def steps(self, row: int) -> Iterator[tuple[int, Scalar, bool]]:
+        cols, vals = self.cols.first(row), self.vals.first(row)
+        for k, live in lockstep(0, self.cols.LENGTH):
+            a = self.vals.at(vals, k)
+            yield self.cols.column(row, cols, k), a, live and a != 0
+
+
+class Masked(NamedTuple):
+    """A graph that is part of an `Ell`: bit k of a row's mask is set if its k-th entry is in."""
+
+    cols: Plane
+    masks: Array
+    vals: None
+    n_cols: int
+    nnz: int
+
+    length = 1.0
+
+    @property
+    def n_rows(self) -> int:
+        return self.masks.size
+
+    def is_empty(self, row: int) -> bool:
+        return self.masks[row] == 0
+
+    def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
+        first, mask = self.cols.first(row), self.masks[row]
+        for k in lanes(0, self.cols.LENGTH):
+            if (mask >> cast(self.masks, k)) & 1 != 0:
+                yield self.cols.column(row, first, k), 1
+
+    def steps(self, row: int) -> Iterator[tuple[int, Scalar, bool]]:
+        first, mask = self.cols.first(row), self.masks[row]
+        for k, live in lockstep(0, self.cols.LENGTH):
+            is_in = (mask >> cast(self.masks, k)) & 1 != 0
+            yield self.cols.column(row, first, k), 1, live and is_in
+
+
+def mean_length(A: Any) -> float:
+    """The mean entries in a row of any of the local forms."""
+    return max(A.nnz, 1) / max(A.n_rows, 1)
