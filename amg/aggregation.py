@@ -68,7 +68,7 @@ def _blockwise(level: Level, options: Any, vectors: Array, size: int, k: int) ->
         P = smoothed_blocks(A, T, level.norms.scale)
     with phase("galerkin"):
         R = P.transposed(conjugate=level.symmetry != "symmetric")
-        coarse = unblocked(multiply(R, multiply(A, P)))
+        coarse = unblocked(multiply(R, multiply(A, P), level.symmetry))
     del A
     with phase("transpose"):
         return members, unblocked(P), unblocked(R), coarse_vectors, coarse

@@ -12,7 +12,7 @@ from amg.warp import phase
 
 THETA_R = 0.05
 """The threshold of the entries that the restriction follows."""
-DISTANCE = 2
+DISTANCE = 3
 LEAST = 0.01
 
 

@@ -5,6 +5,8 @@ D holds the rows' absolute sums, so the spectrum of D^-1 A lies below 1 and none
 
 from typing import NamedTuple
 
+from numpy import int64
+
 from amg.coarsen.strength import Strength
 from amg.sparse import algebra, blocked
 from amg.sparse.blocked import Blocked, Bsr
@@ -12,9 +14,11 @@ from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Numbering
 from amg.sparse.selection import Picks, select
 from amg.sparse.survey import sign
-from amg.warp import Array, cast, kernel, lanes, leader, team_sum, teams
+from amg.warp import Array, cast, kernel, leader, team_sum, teams
 
-OMEGA = 1.6
+OMEGA, OMEGA_BLOCKS = 1.5, 1.9
+"""Any weight below 2 damps. Couplings between unknowns fill the absolute sums far more than the
+spectrum, so blocks take nearly all that is safe."""
 
 
 @kernel
@@ -22,25 +26,24 @@ def _subtract(
     n: int, P: Bsr, columns: Numbering, T: Bsr, aggregates: Numbering, scale: Array, omega: float
 ) -> None:
     """P = T - omega D^-1 P."""
-    AREA = P.ROWS * P.COLS
     for node in teams(n):
-        start, own = P.graph.start[node], T.graph.start[node]
-        numbers = P.block(start)
-        for item in lanes(0, (P.graph.stop[node] - start) * AREA):
-            r, c = item % AREA // P.COLS, item % P.COLS
-            value = numbers[item] * scale[node * P.ROWS + r] * cast(scale, -omega)
-            if own < T.graph.stop[node]:
-                if columns.of(P.graph.cols[start + item // AREA]) == aggregates.of(
-                    T.graph.cols[own]
-                ):
-                    value += T.entry(T.block(own), r, c)
-            numbers[item] = value
+        own, home = T.graph.start[node], int64(-1)
+        if own < T.graph.stop[node]:
+            home = aggregates.of(T.graph.cols[own])
+        for k, c, live in P.columns(node):
+            if live:
+                block, at_home = P.block(k), columns.of(P.graph.cols[k]) == home
+                for r in range(P.ROWS):
+                    value = block[P.place(r, c)] * scale[node * P.ROWS + r] * cast(scale, -omega)
+                    if at_home:
+                        value += T.entry(T.block(own), r, c)
+                    block[P.place(r, c)] = value
 
 
 def smoothed_blocks(A: Blocked, T: Blocked, scale: Array) -> Blocked:
     P = blocked.multiply(A, T)
-    length = P.local.graph.length * P.local.ROWS * P.local.COLS
-    args = P.local, P.nodes.numbering, T.local, T.nodes.numbering, scale, OMEGA
+    length = P.local.graph.length * P.local.COLS * 2
+    args = P.local, P.nodes.numbering, T.local, T.nodes.numbering, scale, OMEGA_BLOCKS
     _subtract(A.nodes.rows.owned, *args, length=length)
     return P
 

@@ -40,7 +40,7 @@ def _unpinned(n: int, norms: RowNorms, vectors: Array, k: int, out: Array) -> No
 def _column(Q: Bsr, rows: int) -> Iterator[int]:
     """The places of this lane's share of an aggregate's first column."""
     for r in lanes(0, rows):
-        yield r * Q.ROWS
+        yield r * Q.COLS
 
 
 def _dot(Q: Bsr, q: Array, rows: int, a: int, b: int) -> Any:
@@ -53,7 +53,7 @@ def _dot(Q: Bsr, q: Array, rows: int, a: int, b: int) -> Any:
 @kernel
 def _factor(n: int, Q: Bsr, vectors: Array, triangles: Array) -> None:
     """Gram-Schmidt, twice over. A lane keeps to its own rows, so none waits for another."""
-    K, SIZE = Q.ROWS, Q.COLS
+    SIZE, K = Q.ROWS, Q.COLS
     for item in teams(n):
         start = Q.graph.start[item]
         rows, q = (Q.graph.stop[item] - start) * SIZE, Q.block(start)
@@ -91,9 +91,8 @@ def tentative(
     """
     groups, free = transpose(members), empty(vectors.size, vectors.dtype)
     _unpinned(norms.d.size, norms, vectors, k, free)
-    Q = Blocked.on(groups, k, size, vectors.dtype)
-    Q = Q._replace(local=Q.local._replace(FLIPPED=True))
+    Q = Blocked.on(groups, size, k, vectors.dtype)
     n, free = groups.rows.owned, groups.halo.extend(free, size * k)
     triangles = zeros(n * k * k, vectors.dtype)
     _factor(n, Q.local, free, triangles, length=groups.local.length * size)
-    return Q.transposed(), triangles
+    return Q.rearranged(transpose), triangles

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from amg.sparse.selection import Picks, select
 from amg.sparse.sorting import sort_rows
 from amg.sparse.spgemm import Product
 from amg.sparse.stacking import renumber_ghosts
+from amg.sparse.survey import Symmetry
 from amg.sparse.table import Table
 from amg.warp import (
     Array,
     Const,
     Scalar,
+    cast,
     conj,
     current,
     empty,
@@ -40,6 +43,8 @@ from amg.warp import (
     width,
 )
 
+_REGISTERS = 36  # the largest block that a product holds in registers
+
 
 def last_up_to(ordered: Array, start: int, stop: int, value: int) -> int:
     """The last place in a sorted range whose entry is at most `value`, by bisection."""
@@ -53,28 +58,33 @@ def last_up_to(ordered: Array, start: int, stop: int, value: int) -> int:
 
 class Bsr(NamedTuple):
     """Entry k of `graph` is block k of `data`, or block `graph.vals[k]`. A block has ROWS by COLS
-    numbers, row by row, or column by column if it is FLIPPED."""
+    numbers, row by row."""
 
     graph: Csr
     data: Array
     ROWS: Const
     COLS: Const
-    FLIPPED: bool = False
-    CONJUGATE: bool = False
 
     def block(self, k: int) -> Array:
         number: Any = int64(pick(self.graph.vals, k))
         return offset(self.data, number * (self.ROWS * self.COLS))
 
     def place(self, r: int, c: int) -> int:
-        return c * self.ROWS + r if self.FLIPPED else r * self.COLS + c
+        return r * self.COLS + c
 
     def entry(self, block: Array, r: int, c: int) -> Scalar:
-        return conj(block[self.place(r, c)]) if self.CONJUGATE else block[self.place(r, c)]
+        return block[self.place(r, c)]
 
     def find(self, row: int, j: int) -> int:
         """The entry in column j of a sorted row that has one."""
         return last_up_to(self.graph.cols, self.graph.start[row], self.graph.stop[row], j)
+
+    def columns(self, row: int) -> Iterator[tuple[int, int, bool]]:
+        """In lockstep, this lane's share of the columns of a row's blocks: the entry, the column
+        in its block, and whether the lane has one."""
+        start = self.graph.start[row]
+        for item, live in lockstep(0, (self.graph.stop[row] - start) * self.COLS):
+            yield start + item // self.COLS, item % self.COLS, live
 
     def clear(self, row: int) -> None:
         """Collective: zero a row whose blocks lie in order."""
@@ -83,6 +93,18 @@ class Bsr(NamedTuple):
         for k in lanes(0, (self.graph.stop[row] - start) * (self.ROWS * self.COLS)):
             numbers[k] = 0
         sync()
+
+
+def _copy_flipped(source: Array, target: Array, ROWS: int, COLS: int, CONJUGATE: bool) -> None:
+    for at in lanes(0, ROWS * COLS):
+        value = source[at % ROWS * COLS + at // ROWS]
+        target[at] = conj(value) if CONJUGATE else value
+
+
+@kernel
+def _flip(n: int, B: Bsr, T: Bsr, CONJUGATE: bool) -> None:
+    for k in teams(n):
+        _copy_flipped(B.block(k), T.block(k), B.ROWS, B.COLS, CONJUGATE)
 
 
 class Blocked(NamedTuple):
@@ -97,8 +119,11 @@ class Blocked(NamedTuple):
         data = empty(nodes.local.cols.size * rows * cols, dtype)
         return cls(nodes, Bsr(nodes.local, data, Const(rows), Const(cols)))
 
-    def _rearranged(self, operation: Any) -> Blocked:
-        """Let `operation` move the blocks' numbers about, then fetch the blocks of other ranks."""
+    def rearranged(self, operation: Any) -> Blocked:
+        """Let `operation` move the blocks' numbers about, then fetch the blocks of other ranks.
+
+        The result is a view, whose blocks no longer lie in order.
+        """
         graph, xp, size = self.local.graph, current().xp, self.local.ROWS * self.local.COLS
         owners = Partition.of(graph.cols.size, self.nodes.comm)
         numbers = xp.arange(owners.first, owners.last, dtype=np.int64)
@@ -115,15 +140,16 @@ class Blocked(NamedTuple):
         )
 
     def transposed(self, conjugate: bool = False) -> Blocked:
-        """A view of the same numbers, for a matrix whose blocks lie in order."""
-        nodes, B = self._rearranged(algebra.transpose)
-        conjugate = conjugate and B.data.dtype.kind == "c"
-        return Blocked(nodes, Bsr(B.graph, B.data, B.COLS, B.ROWS, not B.FLIPPED, conjugate))
+        nodes, B = self.rearranged(algebra.transpose)
+        graph = nodes.local._replace(vals=None)
+        T = Blocked.on(nodes.holding(graph), B.COLS, B.ROWS, B.data.dtype)
+        _flip(graph.cols.size, B, T.local, conjugate, length=B.ROWS * B.COLS)
+        return T
 
     def with_ghost_rows(self, halo: Halo) -> Blocked:
         if self.nodes.comm.size == 1:
             return self
-        return self._rearranged(lambda nodes: algebra.with_ghost_rows(nodes, halo))
+        return self.rearranged(lambda nodes: algebra.with_ghost_rows(nodes, halo))
 
 
 def widened(nodes: Partition, size: int) -> Partition:
@@ -182,9 +208,7 @@ class _Entries(NamedTuple):
     def picks(self, row: int) -> Picks:
         B = self.B
         node, r = row // B.ROWS, row % B.ROWS
-        start = B.graph.start[node]
-        for item, live in lockstep(0, (B.graph.stop[node] - start) * B.COLS):
-            k, c = start + item // B.COLS, item % B.COLS
+        for k, c, live in B.columns(node):
             value = B.entry(B.block(k), r, c)
             yield live & (value != 0), B.graph.cols[k] * B.COLS + c, value
 
@@ -199,41 +223,68 @@ def unblocked(A: Blocked) -> Matrix:
     return Matrix(local, rows, columns, ghosts).without_idle_ghosts()
 
 
-def _add_column(A: Bsr, a: Array, B: Bsr, b: Array, C: Bsr, target: Array, c: int) -> None:
-    column = registers(B.ROWS, B.entry(b, 0, c))
-    for m in unroll(B.ROWS - 1):
-        column[m + 1] = B.entry(b, m + 1, c)
-    for r in range(A.ROWS):
-        total = target[C.place(r, c)]
-        for m in unroll(B.ROWS):
-            total += A.entry(a, r, m) * column[m]
-        target[C.place(r, c)] = total
+def _span(COUNT: int, SHORT: bool) -> Iterator[int]:
+    if SHORT:
+        for k in unroll(COUNT):  # noqa: UP028
+            yield k
+    else:
+        for k in range(COUNT):  # noqa: UP028
+            yield k
 
 
 @kernel
-def _multiply(n: int, A: Bsr, B: Bsr, C: Bsr) -> None:
+def _multiply(n: int, A: Bsr, B: Bsr, C: Bsr, UPPER: bool) -> None:
     # One lane takes a whole block; several take a column each, which lie side by side.
     PARTS = 1 if width() == 1 else B.COLS
+    SMALL = A.ROWS * A.COLS <= _REGISTERS
     for row in teams(n):
         C.clear(row)
         for k in range(A.graph.start[row], A.graph.stop[row]):
             a, j = A.block(k), A.graph.cols[k]
-            start = B.graph.start[j]
-            for item in lanes(0, (B.graph.stop[j] - start) * PARTS):
+            held = registers(A.ROWS * A.COLS if SMALL else 0, cast(a, 0))
+            for at in unroll(A.ROWS * A.COLS if SMALL else 0):
+                held[at] = A.entry(a, at // A.COLS, at % A.COLS)
+            start, stop = B.graph.start[j], B.graph.stop[j]
+            if UPPER:
+                while start < stop and B.graph.cols[min(start, stop - 1)] < row:
+                    start += 1
+            for item in lanes(0, (stop - start) * PARTS):
                 other = start + item // PARTS
                 b, target = B.block(other), C.block(C.find(row, B.graph.cols[other]))
-                for c in range(B.COLS // PARTS):
-                    _add_column(A, a, B, b, C, target, c + item % PARTS)
+                for c in range(item % PARTS, item % PARTS + B.COLS // PARTS):
+                    column = registers(B.ROWS, cast(b, 0))
+                    for m in unroll(B.ROWS):
+                        column[m] = B.entry(b, m, c)
+                    for r in _span(A.ROWS, SMALL):
+                        total = target[C.place(r, c)]
+                        for m in unroll(B.ROWS):
+                            total += (held[r * A.COLS + m] if SMALL else A.entry(a, r, m)) * column[m]
+                        target[C.place(r, c)] = total
             sync()
 
 
-def multiply(A: Blocked, B: Blocked) -> Blocked:
-    """A B with sorted rows: first its graph, then its numbers."""
+@kernel
+def _mirror(n: int, C: Bsr, CONJUGATE: bool) -> None:
+    """Fill the blocks left of the diagonal from those above it."""
+    for row in teams(n):
+        for k in range(C.graph.start[row], C.graph.stop[row]):
+            j = C.graph.cols[k]
+            if j < row and C.graph.start[j] < C.graph.stop[j]:
+                above = C.find(j, row)
+                if C.graph.cols[above] == row:
+                    _copy_flipped(C.block(above), C.block(k), C.ROWS, C.COLS, CONJUGATE)
+
+
+def multiply(A: Blocked, B: Blocked, symmetry: Symmetry = "general") -> Blocked:
+    """A B with sorted rows: first its graph, then its numbers, or half of them given a symmetry."""
     B = B.with_ghost_rows(A.nodes.halo)
     left, right = (M.local.graph._replace(vals=None) for M in (A, B))
     shape, work = (left.n_rows, right.n_cols), Work(left.length * right.length, right.length)
     graph = sort_rows(assemble(Product(left, right), shape, np.int32, work, graph=True))
     nodes = Matrix(graph, A.nodes.rows, B.nodes.columns, B.nodes.ghosts)
     C = Blocked.on(nodes, A.local.ROWS, B.local.COLS, A.local.data.dtype)
-    _multiply(left.n_rows, A.local, B.local, C.local, length=4 * right.length * B.local.COLS)
+    n, upper = left.n_rows, symmetry != "general"
+    _multiply(n, A.local, B.local, C.local, upper, length=4 * right.length * B.local.COLS)
+    if upper:
+        _mirror(n, C.local, symmetry == "hermitian", length=graph.length * B.local.COLS)
     return C
