@@ -19,11 +19,9 @@ from amg.sparse.survey import row_norms
 from amg.traits import near_null_vectors
 from amg.warp import Array, empty, kernel, lanes, phase, sqrt, teams
 
-THETA_POINTS, THETA_NODES = 0.25, 0.25
-
 
 def preferred(given: Options) -> Options:
-    return given
+    return given.filled(theta=0.25)
 
 
 def transfer(level: Level) -> Transfer:
@@ -33,8 +31,7 @@ def transfer(level: Level) -> Transfer:
         return _on_whole_nodes(
             level, Partition(-(-rows.offsets // size) * size, rows.comm), vectors
         )
-    theta = THETA_POINTS if size == 1 else THETA_NODES
-    options: Any = level.options.filled(theta=theta)
+    options = level.options
     build = _scalar if size == k == 1 else _blockwise
     members, P, R, coarse_vectors, coarse = build(level, options, vectors, size, k)
     numbers = empty(rows.owned, np.int64)
@@ -45,7 +42,10 @@ def transfer(level: Level) -> Transfer:
 def _scalar(level: Level, options: Any, vector: Array, size: int, k: int) -> tuple:
     A = level.A
     with phase("strength"):
-        test, S = strength(A, level.norms.diagonal, options.theta)
+        # The signs of A tell what is smooth only if the vector has one sign, as coarse ones do.
+        given = level.depth == 0 and options.near_nullspace is not None
+        signs = [A.comm.max(int((s * vector.real > 0).any())) for s in (1, -1) if given]
+        test, S = strength(A, level.norms.diagonal, options.theta, absolute=sum(signs) == 2)
     with phase("aggregates"):
         members = aggregate(S, options.coarsen == "hmis")
     with phase("interpolation"):

@@ -10,7 +10,7 @@ from amg.smooth import jacobi
 from amg.smooth.gauss_seidel import GaussSeidel
 from amg.smooth.polynomial import Polynomial, chebyshev_weights
 from amg.smooth.smoother import Smoother, System
-from amg.traits import nodes_of
+from amg.traits import MOST_VECTORS, nodes_of
 from amg.warp import current
 
 METHODS: dict[str, Callable[[Level], Transfer]] = {
@@ -77,6 +77,8 @@ def conflicts(given: Options) -> Iterator[str]:
     for (name, value), instead in _NEED_SPLITTING.items():
         if method == "aggregation" and values.get(name) == value:
             yield f"{name}={value!r} does not apply to {label}; use {name}={instead!r}"
+    if method == "aggregation" and values.get("block_size", 1) > MOST_VECTORS:
+        yield f"block_size must be at most {MOST_VECTORS} for {label}"
     for name in _AGGRESSIVE[1:]:
         if name in values and given.aggressive_levels == 0:
             yield f"{name} does not apply with aggressive_levels=0; leave one of them out"

@@ -125,9 +125,9 @@ class Blocked(NamedTuple):
         The result is a view, whose blocks no longer lie in order.
         """
         graph, xp, size = self.local.graph, current().xp, self.local.ROWS * self.local.COLS
-        owners = Partition.of(graph.cols.size, self.nodes.comm)
-        numbers = xp.arange(owners.first, owners.last, dtype=np.int64)
-        nodes = operation(self.nodes.holding(graph._replace(vals=numbers)))
+        owners = Partition.of(self.local.data.size // size, self.nodes.comm)
+        numbers = xp.arange(owners.owned, dtype=np.int64) if graph.vals is None else graph.vals
+        nodes = operation(self.nodes.holding(graph._replace(vals=numbers + owners.first)))
         places, data = nodes.local.vals, self.local.data
         if owners.comm.size > 1:
             away = xp.flatnonzero((places < owners.first) | (places >= owners.last))
@@ -225,10 +225,10 @@ def unblocked(A: Blocked) -> Matrix:
 
 def _span(COUNT: int, SHORT: bool) -> Iterator[int]:
     if SHORT:
-        for k in unroll(COUNT):  # noqa: UP028
+        for k in unroll(COUNT):
             yield k
     else:
-        for k in range(COUNT):  # noqa: UP028
+        for k in range(COUNT):
             yield k
 
 
@@ -258,7 +258,9 @@ def _multiply(n: int, A: Bsr, B: Bsr, C: Bsr, UPPER: bool) -> None:
                     for r in _span(A.ROWS, SMALL):
                         total = target[C.place(r, c)]
                         for m in unroll(B.ROWS):
-                            total += (held[r * A.COLS + m] if SMALL else A.entry(a, r, m)) * column[m]
+                            total += (held[r * A.COLS + m] if SMALL else A.entry(a, r, m)) * column[
+                                m
+                            ]
                         target[C.place(r, c)] = total
             sync()
 

@@ -1,0 +1,124 @@
+"""Iteration counts at two sizes, so that a lost convergence rate fails. Each bound is the count
+that was seen, plus a tenth or at least one."""
+
+import functools
+
+import numpy as np
+import pytest
+from support import on, relative_residual
+
+import amg
+from amg import gallery
+
+BASE = {
+    "method": "classical",
+    "theta": 0.25,
+    "coarsen": "pmis",
+    "aggressive_levels": 0,
+    "interp": "ext+i",
+    "max_elements": 4,
+    "drop_tolerance": 0,
+    "smoother": "chebyshev",
+    "sweeps": 2,
+    "cycle": "v",
+    "max_coarse": 50,
+}
+
+
+@functools.cache
+def advection(n):
+    u, v = np.cos(np.pi / 5), np.sin(np.pi / 5)
+    return gallery.stencil_matrix(np.array([[0, -v, 0], [-u, u + v, 0], [0, 0, 0]]), n)
+
+
+poisson5, elasticity = functools.cache(gallery.poisson5), functools.cache(gallery.elasticity)
+
+
+def iterations(device, A, **options):
+    sequential = {"hmis", "rs", "gauss-seidel"} & {options.get("coarsen"), options.get("smoother")}
+    if sequential and device != "cpu":
+        pytest.skip("for the CPU only")
+    b = np.random.default_rng(0).random(A.shape[0])
+    result = amg.solve(on(device, A), on(device, b), fallback=False, **options)
+    assert relative_residual(A, result.x, b) <= 1e-8
+    return result.iterations
+
+
+def check(counts, bounds):
+    assert np.less_equal(counts, bounds).all(), counts
+
+
+@pytest.mark.parametrize(
+    ("options", "bounds"),
+    [
+        ({"coarsen": "pmis"}, (9, 10)),
+        ({"coarsen": "hmis"}, (8, 9)),
+        ({"coarsen": "rs"}, (8, 9)),
+        ({"coarsen": "rs", "interp": "direct"}, (8, 8)),
+        ({"coarsen": "rs", "interp": "classical"}, (8, 8)),
+        ({"interp": "direct"}, (14, 25)),
+        ({"interp": "direct-bamg"}, (14, 24)),
+        ({"interp": "one-point"}, (23, 54)),
+        ({"interp": "classical"}, (14, 25)),
+        ({"interp": "ext"}, (10, 11)),
+        ({"interp": "ext+e"}, (9, 10)),
+        ({"interp": "multipass"}, (14, 25)),
+        ({"aggressive_levels": 1, "aggressive_interp": "multipass"}, (19, 23)),
+        ({"aggressive_levels": 1, "aggressive_interp": "ext+e"}, (14, 15)),
+        ({"smoother": "l1-jacobi", "sweeps": 1}, (14, 17)),
+        ({"smoother": "jacobi", "sweeps": 1}, (11, 12)),
+        ({"smoother": "cf-jacobi", "sweeps": 1}, (10, 11)),
+        ({"smoother": "gauss-seidel", "sweeps": 1}, (10, 11)),
+        ({"cycle": "w", "interp": "direct"}, (12, 15)),
+        ({"cycle": "f", "interp": "direct", "krylov": "gmres"}, (12, 17)),
+    ],
+    ids=str,
+)
+def test_classical(device, options, bounds):
+    check([iterations(device, poisson5(n), **BASE | options) for n in (40, 160)], bounds)
+
+
+@pytest.mark.parametrize(
+    ("options", "bounds"),
+    [
+        ({"coarsen": "pmis", "smoother": "chebyshev", "sweeps": 2}, (10, 13)),
+        ({"coarsen": "hmis", "smoother": "gauss-seidel", "sweeps": 1}, (11, 13)),
+        ({"coarsen": "pmis", "smoother": "jacobi", "sweeps": 1, "cycle": "w"}, (14, 15)),
+    ],
+    ids=str,
+)
+def test_aggregation(device, options, bounds):
+    counts = [iterations(device, poisson5(n), method="aggregation", **options) for n in (40, 160)]
+    check(counts, bounds)
+
+
+@pytest.mark.parametrize(
+    ("options", "bounds"),
+    [
+        ({}, (17, 18)),  # the device's defaults
+        ({"coarsen": "pmis", "smoother": "chebyshev", "sweeps": 2}, (14, 15)),
+        ({"coarsen": "hmis", "smoother": "gauss-seidel", "sweeps": 1}, (13, 15)),
+        ({"coarsen": "pmis", "smoother": "block-jacobi", "sweeps": 1}, (19, 20)),
+    ],
+    ids=str,
+)
+def test_elasticity_with_rigid_body_modes(device, options, bounds):
+    counts = []
+    for n in (8, 16):
+        modes = amg.rigid_body_modes(np.indices((n, n, n)).reshape(3, -1).T)
+        counts.append(iterations(device, elasticity(n), near_nullspace=modes, **options))
+    check(counts, bounds)
+
+
+def test_classical_with_block_jacobi(device):
+    options = BASE | {"block_size": 3, "smoother": "block-jacobi", "sweeps": 1}
+    check([iterations(device, elasticity(n), **options) for n in (8, 16)], (24, 26))
+
+
+@pytest.mark.parametrize(
+    ("options", "bounds"),
+    [({}, (7, 9)), ({"krylov": "gmres"}, (12, 13)), ({"krylov": "none"}, (12, 15))],
+    ids=str,
+)
+def test_air_on_advection(device, options, bounds):
+    check([iterations(device, advection(n), method="air", **options) for n in (60, 240)], bounds)
