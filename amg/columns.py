@@ -6,12 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amg.sparse import csr
 from amg.sparse.canonical import float_type
 from amg.sparse.csr import double
 from amg.sparse.dlpack import exported, imported
 from amg.sparse.partition import Partition
 from amg.sparse.vectors import converted, extremes
-from amg.warp import Array, on_gpu, put, select, to_host
+from amg.warp import Array, current, on_gpu, put, select, to_host
+
+BATCH = 8
+"""The right-hand sides that share a pass over the matrix."""
+
+
+def batches(k: int, rows: Partition, most: int = BATCH) -> list[slice]:
+    """Runs of columns whose interleaved entries, with room for ghosts, can be counted in int32."""
+    most = max(1, min(most, csr.INDEX_LIMIT // max(2 * int(np.diff(rows.offsets).max()), 1)))
+    return [slice(first, min(k, first + most)) for first in range(0, k, most)]
+
+
+def flat(columns: Array, part: slice) -> Array:
+    """Some columns of an (n, k) array, interleaved; not a copy if they are all of them."""
+    return current().xp.ascontiguousarray(columns[:, part]).reshape(-1)
 
 
 def as_array(x: Any, name: str = "the array") -> Array:
@@ -55,13 +70,15 @@ class Vectors(NamedTuple):
         pairs = np.dtype(dtype).kind == "c" and np.dtype(like).kind != "c"
         return (flat.view(like) if pairs else flat).reshape(len(self.array), self.k * (1 + pairs))
 
-    def check_finite(self, columns: Array, rows: Partition) -> None:
-        if not extremes(columns.reshape(-1), rows.comm)[1] < np.inf:
+    def check_finite(self, columns: Array, rows: Partition) -> float:
+        """Refuse a NaN or an infinity, and return the greatest magnitude."""
+        if not (largest := extremes(columns.reshape(-1), rows.comm)[1]) < np.inf:
             with rows.comm.agreeing():
                 if (bad := np.flatnonzero(~np.isfinite(to_host(columns)).all(1))).size:
                     raise ValueError(
                         f"{self.name} has a NaN or an infinity in row {rows.first + bad[0]}"
                     )
+        return largest
 
     def answer(self, columns: Array, dtype: Any) -> Any:
         """The result of `columns`' form as `dtype`, in this array's shape and place."""

@@ -1,33 +1,96 @@
 """What a solve tries first, and what it moves on to when that stalls or diverges."""
 
+import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from amg.controls import Controls
+from amg.methods import conflicts
 from amg.multigrid import Multigrid
 
+RESTART, LONG_RESTART = 50, 300
+_PATIENCE = {"cg": 30, "bicgstab": 24, "gmres": 40, "fgmres": 40, "none": 100}
+"""The steps in which a first attempt has to gain a digit."""
+_CAUTIOUS = {"precision": "double", "aggressive_levels": 0, "drop_tolerance": 0.0}
+_JACOBI = {"precision": "double", "max_levels": 1, "smoother": "l1-jacobi", "sweeps": (1, 1)}
 
-class Attempt(NamedTuple):
-    multigrid: Multigrid
+
+class Plan(NamedTuple):
+    """An attempt: how its hierarchy differs from the user's, and the method around it."""
+
     krylov: str
-    patience: int
-    """Steps in a row that may pass without halving the residual."""
-    description: str = ""
+    patience: float
+    """The steps in a row that may pass without gaining a digit."""
+    changes: tuple[tuple[str, Any], ...] = ()
+    equilibrate: bool = False
+    restart: int = RESTART
+
+    def __str__(self) -> str:
+        options = [f"{name}={value!r}" for name, value in (*self.changes, ("krylov", self.krylov))]
+        return ", ".join(["equilibrated"] * self.equilibrate + options)
+
+    def hierarchy(self, multigrid: Multigrid) -> Multigrid:
+        recipe = self.changes, self.equilibrate
+        if not any(recipe):
+            return multigrid
+        if (rescue := multigrid.rescue) and rescue[0] == recipe:
+            return rescue[1]
+        return multigrid.rebuilt(self.equilibrate, **dict(self.changes))
+
+    def remember(self, multigrid: Multigrid, hierarchy: Multigrid) -> None:
+        if hierarchy is not multigrid:
+            multigrid.rescue = (self.changes, self.equilibrate), hierarchy
 
 
-def first_attempt(multigrid: Multigrid, controls: Controls) -> Attempt:
+def first_plan(multigrid: Multigrid, controls: Controls) -> Plan:
     krylov: str = controls.krylov
     if krylov == "auto":
         hermitian = multigrid.levels[0].symmetry == "hermitian"
         krylov = "cg" if hermitian and multigrid.symmetric_cycle else "bicgstab"
-    return Attempt(multigrid, krylov, 50 if controls.fallback else 200)
+    if not controls.fallback:
+        return Plan(krylov, math.inf)
+    # Interpolation reproduces constants, which columns in different units make meaningless.
+    hopeless = multigrid.side(controls.transpose).balance.uneven_columns
+    return Plan(krylov, _PATIENCE[krylov] / (3 if hopeless else 1))
 
 
-def further_attempts(multigrid: Multigrid, controls: Controls) -> Iterator[Attempt]:
-    """Each is built only when the one before has failed. No given option is replaced."""
-    krylov = first_attempt(multigrid, controls).krylov
-    if multigrid.given.precision is None:
-        multigrid = multigrid.rebuilt(precision="double")
-        yield Attempt(multigrid, krylov, 50, "precision='double'")
-    if controls.krylov == "auto":
-        yield Attempt(multigrid, "gmres", 200, "krylov='gmres'")
+def _allowed(multigrid: Multigrid, wanted: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """The wanted options that the user has left open, and that go with those given."""
+    changes: dict[str, Any] = {}
+    for name, value in wanted.items():
+        together = multigrid.given.filled(**changes, **{name: value})
+        if getattr(multigrid.given, name) is None and not any(conflicts(together)):
+            changes[name] = value
+    return tuple(changes.items())
+
+
+def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) -> Iterator[Plan]:
+    """From the likeliest cure to the surest. No option that the user gave is replaced."""
+    symmetry, given = multigrid.levels[0].symmetry, multigrid.given
+    balance = multigrid.side(controls.transpose).balance
+    first = first_plan(multigrid, controls).krylov
+    general, definite = symmetry == "general", first == "cg" and not indefinite
+    safe = "gmres" if controls.krylov == "auto" else first
+    # Smooth vectors that the user gave would not be those of the scaled matrix.
+    scalable = given.near_nullspace is None
+    skewed = scalable and (balance.uneven_columns or (general and balance.uneven_rows))
+
+    def plan(krylov: str, wanted: dict[str, Any], equilibrate: bool = skewed) -> Plan:
+        changes = _allowed(multigrid, wanted)
+        return Plan(krylov, 3 * _PATIENCE[krylov], changes, equilibrate, LONG_RESTART)
+
+    def candidates() -> Iterator[Plan]:
+        if skewed or (scalable and (balance.extreme or (general and balance.mixed_signs))):
+            yield plan(first, _CAUTIOUS, True)._replace(patience=_PATIENCE[first])
+        if definite:
+            yield plan(first, _CAUTIOUS)
+        # Gauss-Seidel and Chebyshev's long steps can amplify what l1-Jacobi never does.
+        yield plan(safe, _CAUTIOUS | ({"smoother": "l1-jacobi"} if general else {}))
+        method = "air" if general else "aggregation"
+        if safe != "cg" or not general:
+            other = plan(safe, {"method": method, "precision": "double"})
+            if "method" in dict(other.changes):
+                yield other
+        yield plan(safe, _JACOBI, False)._replace(patience=math.inf)
+
+    yield from dict.fromkeys(candidates())

@@ -8,9 +8,11 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from amg import solving
-from amg.columns import Vectors
+from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
+from amg.memory import explained
 from amg.multigrid import Multigrid, finest_level
+from amg.nullspace import take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioning import Replay
@@ -32,13 +34,14 @@ class Hierarchy(LinearOperator):
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
         with self._comm.agreeing() as agreement:
             agreement.same = comparable(vars(options))
-        with self._comm.guarded(), self._device.active():
+        with self._comm.guarded(), self._device.active(), explained("setup"):
             with phase("checks"):
                 operand = take_matrix(A, copy)
             if operand.block_size and options.dof_func is None:
                 options = options.filled(block_size=operand.block_size)
             traits = take_traits(operand.matrix, options)
             fine = finest_level(operand.matrix, options, traits, operand.dtype)
+            self._nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
             self._multigrid = Multigrid.build(fine, options)
         self._pattern = operand.pattern
         self._replays: dict[tuple[bool, int, int], list[Replay]] = {}
@@ -77,8 +80,8 @@ class Hierarchy(LinearOperator):
         with self._comm.agreeing() as agreement:
             checked = Controls.from_keywords(controls)
             agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None})
-        with self._comm.guarded(ConvergenceError), self._device.active():
-            return solving.solve(self._multigrid, self.dtype, b, x0, checked)
+        with self._comm.guarded(ConvergenceError), self._device.active(), explained("solve"):
+            return solving.solve(self._multigrid, self.dtype, b, x0, checked, self._nullspace)
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A
@@ -86,8 +89,9 @@ class Hierarchy(LinearOperator):
             vectors = Vectors.take(r, A.rows, "r")
             dtype = np.result_type(self.dtype, vectors.dtype)
             R = vectors.columns(double(dtype), A.dtype)
-            parts = solving.batches(R.shape[1], 2 * int(np.diff(A.rows.offsets).max()))
+            parts = batches(R.shape[1], A.rows)
             X = None if len(parts) == 1 else device.xp.empty_like(R)
+            space = self._nullspace and self._nullspace.of(transposed)
             for part in parts:
                 k = part.stop - part.start
                 # Each caller takes a work space of its own, so threads need no lock.
@@ -95,10 +99,8 @@ class Hierarchy(LinearOperator):
                 try:
                     replay = idle.pop()
                 except IndexError:
-                    replay = Replay(
-                        self._multigrid.backward if transposed else self._multigrid.forward, k
-                    )
-                x = replay(solving.flat(R, part))
+                    replay = Replay(self._multigrid.side(transposed), k)
+                x = replay(flat(R, part), space)
                 idle.append(replay)
                 if X is None:
                     return vectors.answer(x, dtype)

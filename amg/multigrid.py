@@ -7,23 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from amg.cycle import Cycle
-from amg.krylov.frame import Frame
+from amg.equilibration import balance_of, check_range, equilibrated
 from amg.level import Level
 from amg.levels import build_levels
 from amg.methods import resolve
 from amg.options import Options
-from amg.sparse.algebra import transpose
-from amg.sparse.csr import single
+from amg.side import Origin, Side
 from amg.sparse.matrix import Matrix
-from amg.sparse.spmv import Blocks
 from amg.sparse.storage import lay_out
 from amg.sparse.survey import row_norms, symmetry
-from amg.sparse.vectors import extremes
-from amg.warp import Array, phase
-
-BADLY_SCALED = 1e4
-"""The ratio of row norms past which a Krylov method minimises the row-scaled residual."""
+from amg.warp import Array, current, phase
 
 
 def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precision: Any) -> Level:
@@ -35,53 +28,35 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
     return Level(A, norms, kind, 0, resolve(options), traits)
 
 
-class Side:
-    """A x = b or the transposed system, ready to be solved."""
-
-    def __init__(self, levels: list[Level], forward: Side | None = None) -> None:
-        fine = levels[0]
-        self.matrix = A = transpose(fine.A) if forward else fine.A
-        self.scale, self.precision = fine.norms.scale, fine.options.precision
-        self.blocks = Blocks(A, self.scale)
-        dtype = A.dtype if self.precision == "double" else single(A.dtype)
-        self.cycle: Cycle = Cycle(levels, dtype, self.blocks, forward.cycle if forward else None)
-        self.A = self.blocks.operator(A.dtype)
-
-    @cached_property
-    def _rounded(self) -> Any:
-        return self.blocks.operator(self.cycle.dtype)
-
-    @cached_property
-    def badly_scaled(self) -> bool:
-        smallest, largest = extremes(self.scale, self.matrix.comm)
-        return bool(largest > BADLY_SCALED * smallest)
-
-    def frame(self, k: int) -> Frame:
-        A, dtype = self.A, self.matrix.dtype
-        if self.precision == "single":
-            A, dtype = self._rounded, self.cycle.dtype
-        return Frame(A, self.scale, self.cycle.apply, dtype, self.cycle.dtype, self.matrix.comm, k)
-
-
 class Multigrid:
     """`given` are the user's options, which no fallback may replace."""
 
-    def __init__(self, levels: list[Level], given: Options) -> None:
-        self.levels, self.given = levels, given
+    def __init__(self, levels: list[Level], given: Options, origin: Origin | None = None) -> None:
+        self.levels, self.given, self.origin = levels, given, origin
+        self.rescue: tuple[Any, Multigrid] | None = None
+        """The hierarchy of the last fallback that worked, under its recipe, to save its setup."""
         _ = [level.A.nnz for level in levels]  # counted now, so that one rank may print alone
         with phase("storage"):
-            self.forward = Side(levels)
+            self.forward = Side(levels, origin)
 
     @classmethod
     def build(cls, fine: Level, given: Options) -> Multigrid:
-        return cls(build_levels(fine), given)
+        with phase("survey"):
+            balance = balance_of(fine.A, fine.norms)
+        check_range(balance, fine.options.precision)
+        multigrid = cls(build_levels(fine), given)
+        multigrid.forward.balance = balance
+        return multigrid
 
-    def rebuilt(self, **changes: Any) -> Multigrid:
+    def rebuilt(self, equilibrate: bool = False, **changes: Any) -> Multigrid:
         """A new hierarchy for the same matrix, with other values for options not given."""
         fine, options = self.levels[0], resolve(self.given.filled(**changes))
-        return self.build(
-            Level(fine.A, fine.norms, fine.symmetry, 0, options, fine.traits), self.given
-        )
+        A, norms, origin = fine.A, fine.norms, None
+        if equilibrate:
+            A, scaling = equilibrated(A, norms, fine.symmetry != "general")
+            norms, origin = row_norms(A.local), Origin(fine, scaling)
+        levels = build_levels(Level(A, norms, fine.symmetry, 0, options, fine.traits))
+        return Multigrid(levels, self.given, origin)
 
     @cached_property
     def backward(self) -> Side:
@@ -90,7 +65,12 @@ class Multigrid:
         is_real = fine.A.dtype.kind != "c"
         if fine.symmetry == ("hermitian" if is_real else "symmetric") and self.symmetric_cycle:
             return self.forward
-        return Side(self.levels, self.forward)
+        side = Side(self.levels, self.origin, self.forward)
+        current().synchronize()  # the next caller may be on another stream
+        return side
+
+    def side(self, transposed: bool) -> Side:
+        return self.backward if transposed else self.forward
 
     @property
     def symmetric_cycle(self) -> bool:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from amg.krylov.frame import SIZE, measure, ratio
-from amg.multigrid import Side
+from amg.side import Side
+from amg.nullspace import NullSpace
 from amg.sparse.sums import Slots, Sums
 from amg.warp import Array, Program, cast, empty, kernel, teams, unroll
 
@@ -29,13 +30,15 @@ class Replay:
         self.scale: Any = side.scale
         self.sums = Sums(SIZE + 1, self.scale.dtype, side.matrix.comm, k)
         self.b = empty(self.scale.size * k, side.cycle.dtype)
-        self.cycle = Program(lambda: side.cycle.apply(self.b, k))
+        self.cycle = Program(lambda: side.precondition(self.b, k))
 
-    def __call__(self, r: Array) -> Array:
+    def __call__(self, r: Array, nullspace: NullSpace | None = None) -> Array:
         """A new vector; nothing comes to the host."""
         n, slots, x = self.scale.size, self.sums.slots, empty(r.size, r.dtype)
+        if nullspace:
+            r = nullspace.project(r.copy(), self.sums.k)
         measure(r, self.scale, self.sums)
         _scale_in(n, r, self.scale, self.b, slots)
         self.cycle()
         _scale_out(n, self.cycle.result, x, slots)
-        return x
+        return nullspace.project(x, self.sums.k) if nullspace else x

@@ -22,6 +22,10 @@ class Result:
     """The method that took the last step."""
     fallbacks: tuple[str, ...] = ()
     """What was tried after the first choice failed, in order."""
+    cause: str = ""
+    """Why the tolerance was missed, and what to try; empty if it was met."""
+    removed: float = 0.0
+    """The fraction of b, by norm, that lay in `nullspace`; the largest of its columns."""
 
     @property
     def converged(self) -> bool:

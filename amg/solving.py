@@ -1,162 +1,135 @@
-"""A solve from end to end: batches of columns, attempts, and the verdict."""
+"""A solve from end to end: a user's vectors in, and the verdict out."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
 from typing import Any
 
 import numpy as np
 
-from amg import fallbacks
-from amg.columns import Vectors
+from amg.attempts import Attempts, Outcome
+from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
-from amg.krylov.driver import Job, iterate
+from amg.krylov.job import Job
 from amg.multigrid import Multigrid
+from amg.nullspace import NullSpace
 from amg.result import ConvergenceError, Result
-from amg.sparse import csr
 from amg.sparse.csr import double, single
-from amg.warp import Array, current, phase
-
-BATCH = 8
-"""The right-hand sides that share a pass over the matrix."""
-
-_ADVICE = {
-    "maxiter": "raise maxiter, or try more sweeps and aggressive_levels=0",
-    "stalled": "loosen rtol, or check that A is not singular and that b lies in its range",
-    "diverged": "try krylov='gmres' and smoother='l1-jacobi'; A may be indefinite",
-}
+from amg.sparse.partition import Partition
+from amg.sparse.vectors import extremes, norms
+from amg.warp import Array, phase
 
 
-@dataclass
-class _Outcome:
-    """The solve of one real or complex column."""
-
-    status: str
-    krylov: str
-    residuals: list[float]
-    b_norm: float
-    fallbacks: list[str] = field(default_factory=list)
-
-
-def batches(k: int, rows: int, most: int = BATCH) -> list[slice]:
-    most = max(1, min(most, csr.INDEX_LIMIT // max(rows, 1)))
-    return [slice(first, min(k, first + most)) for first in range(0, k, most)]
+def _guess(x0: Any, rhs: Vectors, rows: Partition, dtype: np.dtype, like: np.dtype) -> Array:
+    guess = Vectors.take(x0, rows, "x0")
+    with rows.comm.agreeing():
+        if guess.k != rhs.k:
+            raise ValueError(f"x0 has the shape {guess.array.shape}, but b {rhs.array.shape}")
+        if guess.dtype.kind == "c" and dtype.kind != "c":
+            raise TypeError("x0 is complex, but A and b are real")
+    X = guess.columns(double(dtype), like).copy()
+    guess.check_finite(X, rows)
+    return X
 
 
-def flat(columns: Array, part: slice) -> Array:
-    """Some columns of an (n, k) array, interleaved; not a copy if they are all of them."""
-    return current().xp.ascontiguousarray(columns[:, part]).reshape(-1)
+def _projected(B: Array, space: NullSpace, rows: Partition) -> tuple[Array, np.ndarray]:
+    """B off the null space, and for each column the norms of what it was and what it lost."""
+    kept, sizes = B.copy(), np.zeros((2, B.shape[1]))
+    for part in batches(B.shape[1], rows):
+        b, k = flat(B, part), part.stop - part.start
+        # Twice, since what the first pass rounds off a large null part lies there too.
+        rest = space.project(space.project(b.copy(), k), k)
+        sizes[:, part] = norms(b, rows.comm, k), norms(b - rest, rows.comm, k)
+        kept[:, part] = rest.reshape(len(B), k)
+        noise = norms(rest, rows.comm, k) <= 4 * np.finfo(float).eps * sizes[0, part]
+        for column in np.flatnonzero(noise).tolist():
+            kept[:, part.start + column] = 0
+    return kept, sizes
 
 
-class _Solve:
-    def __init__(
-        self, multigrid: Multigrid, B: Array, X: Array, controls: Controls, dtype: np.dtype
-    ) -> None:
-        self.multigrid, self.B, self.X, self.controls = multigrid, B, X, controls
-        self.from_zero = X is None
-        self.is_single = dtype == single(dtype)
-        self.rtol = controls.rtol if controls.rtol is not None else 1e-5 if self.is_single else 1e-8
-        # The halves of a complex column share its absolute tolerance.
-        self.atol = controls.atol / (2**0.5 if dtype.kind != B.dtype.kind else 1)
-        self.report: Callable[[Array], None] | None = None
-
-    def store(self, part: slice, x: Array) -> Array:
-        shape = len(self.B), part.stop - part.start
-        if shape == self.B.shape:
-            self.X = x.reshape(shape)
-        else:
-            self.X = current().xp.zeros_like(self.B) if self.X is None else self.X
-            self.X[:, part] = x.reshape(shape)
-        return self.X
-
-    def job(self, part: slice, x: Array) -> Job:
-        controls, report = self.controls, self.report
-        dtype = single(self.B.dtype) if self.is_single else self.B.dtype
-        callback = report and (lambda x: report(self.store(part, x)))
-        scaled = controls.criterion == "scaled"
-        b = flat(self.B, part)
-        return Job(b, x, dtype, self.rtol, self.atol, scaled, controls.maxiter, callback)
-
-    def attempt(self, attempt: fallbacks.Attempt, job: Job, part: slice) -> str:
-        side = attempt.multigrid.backward if self.controls.transpose else attempt.multigrid.forward
-        frame = side.frame(part.stop - part.start)
-        if job.scaled and attempt.krylov not in ("cg", "none") and side.badly_scaled:
-            frame.weights = side.scale
-        status = iterate(side.A, frame, job, attempt.krylov, attempt.patience)
-        self.store(part, job.x)
-        return status
-
-    def run(self) -> list[_Outcome]:
-        first = fallbacks.first_attempt(self.multigrid, self.controls)
-        rows = int(np.diff(self.multigrid.levels[0].A.rows.offsets).max())
-        outcomes = []
-        for part in batches(self.B.shape[1], 2 * rows, 1 if "gmres" in first.krylov else BATCH):
-            job = self.job(part, None if self.from_zero else flat(self.X, part))
-            status = self.attempt(first, job, part)
-            for column, met in enumerate(job.excess(job.norms) <= 1):
-                history = [float(norms[column]) for norms in job.residuals]
-                outcome = "converged" if met else status
-                outcomes.append(_Outcome(outcome, first.krylov, history, job.b_norms[column]))
-        if self.controls.fallback:
-            self.fall_back(outcomes)
-        return outcomes
-
-    def fall_back(self, outcomes: list[_Outcome]) -> None:
-        attempts = fallbacks.further_attempts(self.multigrid, self.controls)
-        while failed := [c for c, o in enumerate(outcomes) if o.status in ("stalled", "diverged")]:
-            if (attempt := next(attempts, None)) is None:
-                return
-            for column in failed:
-                outcome, part = outcomes[column], slice(column, column + 1)
-                job = self.job(part, flat(self.X, part))
-                job.residuals = [np.array([norm]) for norm in outcome.residuals]
-                outcome.status, outcome.krylov = self.attempt(attempt, job, part), attempt.krylov
-                outcome.residuals = [float(norms[0]) for norms in job.residuals]
-                outcome.fallbacks.append(attempt.description)
+def _restored(X: Array, unit: float, rows: Partition) -> Array:
+    """The solution in the units of the user's b."""
+    if unit == 1:
+        return X
+    if (size := extremes(X.reshape(-1), rows.comm)[1]) and not 1e-300 < size * unit < math.inf:
+        exponent = math.log10(size) + math.log10(unit)
+        raise ValueError(f"x, about 1e{exponent:.0f}, does not fit float64; change the units of b")
+    return X * unit
 
 
-def solve(multigrid: Multigrid, A_dtype: np.dtype, b: Any, x0: Any, controls: Controls) -> Result:
+def solve(
+    multigrid: Multigrid,
+    A_dtype: np.dtype,
+    b: Any,
+    x0: Any,
+    controls: Controls,
+    nullspace: NullSpace | None = None,
+) -> Result:
     A = multigrid.levels[0].A
     rhs = Vectors.take(b, A.rows, "b")
     dtype = np.result_type(A_dtype, rhs.dtype)
-    B, X = rhs.columns(double(dtype), A.dtype), None
-    rhs.check_finite(B, A.rows)
-    if x0 is not None:
-        guess = Vectors.take(x0, A.rows, "x0")
-        with A.comm.agreeing():
-            if guess.k != rhs.k:
-                raise ValueError(f"x0 has the shape {guess.array.shape}, but b {rhs.array.shape}")
-            if guess.dtype.kind == "c" and dtype.kind != "c":
-                raise TypeError("x0 is complex, but A and b are real")
-        X = guess.columns(double(dtype), A.dtype).copy()
-        guess.check_finite(X, A.rows)
-    work = _Solve(multigrid, B, X, controls, dtype)
+    B = rhs.columns(double(dtype), A.dtype)
+    largest = rhs.check_finite(B, A.rows)
+    X = None if x0 is None else _guess(x0, rhs, A.rows, dtype, A.dtype)
+    # A power of two brings a b of extreme size near one, and changes no digit.
+    unit = 1.0 if 1e-100 < largest < 1e100 else 2.0 ** max(math.frexp(largest or 2)[1] - 1, -1000)
+    if unit != 1:
+        B, X = B * (1 / unit), None if X is None else X * (1 / unit)
+    space, sizes = nullspace and nullspace.of(controls.transpose), np.zeros((2, B.shape[1]))
+    if space:
+        B, sizes = _projected(B, space, A.rows)
+    is_single = dtype == single(dtype)
+    template = Job(
+        None,
+        None,
+        single(B.dtype) if is_single else B.dtype,
+        controls.rtol if controls.rtol is not None else 1e-5 if is_single else 1e-8,
+        # The halves of a complex column share its absolute tolerance.
+        controls.atol / unit / (2**0.5 if dtype.kind != B.dtype.kind else 1),
+        controls.criterion == "scaled",
+        controls.maxiter,
+        project=space.project if space else None,
+    )
+    work = Attempts(multigrid, B, X, controls, template)
     if callback := controls.callback:
-        work.report = lambda X: callback(rhs.answer(X.copy(), dtype))
-    with phase("solve"):
+        work.report = lambda X: callback(rhs.answer(X * unit, dtype))
+    with phase("solve"), np.errstate(all="ignore"):
         outcomes = work.run()
-    work.report = None
-    result = _result(rhs.answer(B.copy() if work.X is None else work.X, dtype), outcomes, rhs)
+    x = rhs.answer(B.copy() if work.X is None else _restored(work.X, unit, A.rows), dtype)
+    with np.errstate(all="ignore"):
+        result = _result(x, outcomes, rhs.k, unit, sizes)
     if controls.raise_on_failure and not result.converged:
         raise ConvergenceError(
             f"no convergence ({result.status}) after {result.iterations} iterations: the relative "
-            f"residual is {result.relative_residual:.2e} for rtol={work.rtol:g}; "
-            + _ADVICE[result.status],
+            f"residual is {result.relative_residual:.2e} for rtol={template.rtol:g}; {result.cause}",
             result,
         )
     return result
 
 
-def _result(x: Any, outcomes: list[_Outcome], rhs: Vectors) -> Result:
+def _result(x: Any, outcomes: list[Outcome], k: int, unit: float, sizes: np.ndarray) -> Result:
     if not outcomes:
         return Result(x, "converged", 0, np.zeros((1, 0)), 0.0, "none")
-    steps = max(len(outcome.residuals) for outcome in outcomes)
-    padded = [o.residuals + o.residuals[-1:] * (steps - len(o.residuals)) for o in outcomes]
-    # A complex column of a real system was solved as two.
-    residuals = np.hypot.reduce(np.array(padded).T.reshape(steps, rhs.k, -1), axis=2)
-    b_norms = np.hypot.reduce(np.reshape([o.b_norm for o in outcomes], (rhs.k, -1)), axis=1)
-    relative = float((residuals[-1] / np.where(b_norms > 0, b_norms, 1)).max())
+
+    def joined(values: Any) -> np.ndarray:
+        """Rows of norms, where a complex column of a real system was solved as two."""
+        return np.hypot.reduce(np.reshape(values, (len(values), k, -1)), axis=2)
+
+    def largest_share(part: np.ndarray, whole: np.ndarray) -> float:
+        return float((part / np.where(whole > 0, whole, 1)).max())
+
+    histories = [outcome.job.residuals for outcome in outcomes]
+    steps = max(map(len, histories))
+    residuals = joined(np.hstack([h + h[-1:] * (steps - len(h)) for h in histories]))
+    b_norms = joined([[outcome.job.b_norms[0, 0] for outcome in outcomes]])[0]
     worst = max(outcomes, key=lambda o: (o.status != "converged", len(o.fallbacks)))
-    history = residuals if rhs.k > 1 else residuals[:, 0]
+    whole, removed = joined(sizes)
     return Result(
-        x, worst.status, steps - 1, history, relative, worst.krylov, tuple(worst.fallbacks)
+        x,
+        worst.status,
+        steps - 1,
+        unit * (residuals if k > 1 else residuals[:, 0]),
+        largest_share(residuals[-1], b_norms),
+        worst.krylov,
+        tuple(worst.fallbacks),
+        worst.cause,
+        largest_share(removed, whole),
     )

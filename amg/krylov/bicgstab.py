@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Residual, advanced, ratio
+from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced, ratio
 from amg.sparse.sums import Dot, Slots
-from amg.sparse.vectors import converted
+from amg.sparse.vectors import combine
 from amg.warp import Array, Const, Program, cast, conj, kernel, submit, teams, unroll
 
 # With w the shadow residual: w'v, then t's, t't, w't and w's, and rho = w'r.
@@ -78,26 +78,32 @@ def _full_step(
     slots.deposit(SCALED, scaled)
 
 
-def bicgstab(frame: Frame, x: Array) -> Iterator[None]:
-    n, k, sums, residual = frame.n, frame.k, frame.sums, frame.residual
-    p, v, t = converted(residual.r, frame.dtype), frame.vector(), frame.vector()
-    w = frame.vector()
-    _shadow(n, residual.r, frame.weights, w, Const(k))
-    sums.dot(w, residual.r, _RHO)
-    sums.reduce(_RHO)
-    cycle = Program(lambda: frame.cycle(residual.scaled, k))
+class BiCgStab(Method):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        n, k, sums, residual, x = frame.n, frame.k, frame.sums, frame.residual, frame.x
+        p, v, t, w = (frame.vector() for _ in range(4))
+        cycle = Program(lambda: frame.cycle(residual.scaled, k))
 
-    def prepare() -> None:
-        submit(cycle)
-        frame.A.apply(v, cycle.result, dot=Dot(w, sums, _WV), k=k)
-        sums.reduce(PLAIN, 3)
+        def prepare() -> None:
+            submit(cycle)
+            frame.A.apply(v, cycle.result, dot=Dot(w, sums, _WV), k=k)
+            sums.reduce(PLAIN, 3)
 
-    def step() -> None:
-        _half_step(n, cycle.result, v, x, residual, sums.slots)
-        submit(cycle)
-        frame.A.apply(t, cycle.result, k=k)
-        sums.collect(_products(n, t, residual.r, w, frame.weights, sums.slots), _TS, 4)
-        sums.reduce(_TS, 4)
-        sums.collect(_full_step(n, cycle.result, t, v, p, x, residual, sums.slots), PLAIN, 2)
+        def step() -> None:
+            _half_step(n, cycle.result, v, x, residual, sums.slots)
+            submit(cycle)
+            frame.A.apply(t, cycle.result, k=k)
+            sums.collect(_products(n, t, residual.r, w, frame.weights, sums.slots), _TS, 4)
+            sums.reduce(_TS, 4)
+            sums.collect(_full_step(n, cycle.result, t, v, p, x, residual, sums.slots), PLAIN, 2)
 
-    return frame.alternate(Program(prepare), Program(step))
+        self.p, self.w, self.halves = p, w, (Program(prepare), Program(step))
+
+    def steps(self) -> Iterator[None]:
+        frame, r = self.frame, self.frame.residual.r
+        combine(self.p, 1.0, r)
+        _shadow(frame.n, r, frame.weights, self.w, Const(frame.k))
+        frame.sums.dot(self.w, r, _RHO)
+        frame.sums.reduce(_RHO)
+        return self.alternate(*self.halves)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Residual, advanced, ratio
+from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced, ratio
 from amg.sparse.sums import Dot, Slots
-from amg.warp import Array, Program, cast, kernel, teams, unroll, zeros
+from amg.warp import Array, Program, cast, kernel, teams, unroll
 
 _RZ, _PQ, _LAST_RZ = range(FREE, FREE + 3)
 
@@ -36,22 +36,35 @@ def _step(n: int, p: Array, q: Array, x: Array, residual: Residual, slots: Slots
     slots.deposit(SCALED, scaled)
 
 
-def cg(frame: Frame, x: Array) -> Iterator[None]:
-    # The direction may be as coarse as the cycle's output: x and r both follow the rounded one.
-    n, k, sums, residual = frame.n, frame.k, frame.sums, frame.residual
-    p, q = zeros(n * k, frame.cycle_dtype), frame.vector()
-    sums.clear(_LAST_RZ)
+class Cg(Method):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        # The direction may be as coarse as the cycle's output: x and r both follow the rounded one.
+        n, k, sums, residual = frame.n, frame.k, frame.sums, frame.residual
+        p, q = frame.vector(frame.cycle_dtype), frame.vector()
 
-    def prepare() -> Array:
-        z = frame.cycle(residual.scaled, k, Dot(residual.r, sums, _RZ))
-        sums.reduce(PLAIN, 3)
-        return z
+        def prepare() -> Array:
+            z = frame.cycle(residual.scaled, k, Dot(residual.r, sums, _RZ))
+            sums.reduce(PLAIN, 3)
+            return z
 
-    def step() -> None:
-        _direction(n, preparing.result, p, sums.slots)
-        frame.A.apply(q, p, dot=Dot(p, sums, _PQ), k=k)
-        sums.reduce(_PQ)
-        sums.collect(_step(n, p, q, x, residual, sums.slots), PLAIN, 2)
+        def step() -> None:
+            _direction(n, preparing.result, p, sums.slots)
+            frame.A.apply(q, p, dot=Dot(p, sums, _PQ), k=k)
+            sums.reduce(_PQ)
+            sums.collect(_step(n, p, q, frame.x, residual, sums.slots), PLAIN, 2)
 
-    preparing = Program(prepare)
-    return frame.alternate(preparing, Program(step))
+        preparing = Program(prepare)
+        self.p, self.halves = p, (preparing, Program(step))
+
+    def steps(self) -> Iterator[None]:
+        self.p.fill(0)
+        self.frame.sums.clear(_LAST_RZ)
+        signs = set()
+        for _ in self.alternate(*self.halves):
+            yield
+            # p'Ap and r'Mr keep one sign if both are definite. They came along with the norms.
+            size, _, _, _, curvature, rz = self.frame.totals[: _LAST_RZ + 1].tolist()
+            for live, *values in zip(size, curvature, rz, strict=True):
+                signs |= {value > 0 for value in values if live and value}
+            self.indefinite = len(signs) > 1

@@ -1,158 +1,196 @@
 """Run a Krylov method until the true residual, not the method's own, meets the tolerance."""
 
-import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import math
+from typing import Literal
 
 import numpy as np
 
-from amg.krylov.bicgstab import bicgstab
-from amg.krylov.cg import cg
-from amg.krylov.frame import PLAIN, Frame
-from amg.krylov.gmres import gmres
-from amg.krylov.richardson import richardson
+from amg.krylov.cg import Cg
+from amg.krylov.frame import PLAIN, Method
+from amg.krylov.gmres import Gmres
+from amg.krylov.job import Job
 from amg.sparse.spmv import Operator
-from amg.sparse.vectors import combine, converted
-from amg.warp import Array, zeros
+from amg.sparse.vectors import combine, converted, norms
+from amg.warp import Array, current
 
 Status = Literal["converged", "maxiter", "stalled", "diverged"]
-RESTART = 50
-
-METHODS: dict[str, Callable[[Frame, Array], Iterator[None]]] = {
-    "cg": cg,
-    "bicgstab": bicgstab,
-    "gmres": functools.partial(gmres, restart=RESTART),
-    "fgmres": functools.partial(gmres, restart=RESTART),
-    "none": richardson,
-}
+_CHECK_GAIN = 0.01
+"""The fall of the row-scaled residual that makes a correction an estimate of the error."""
+_SURE = 4
 
 
-@dataclass
-class Job:
-    """k interleaved systems and the state of their solution, which attempts hand on.
+class _Pace:
+    """`patience` steps have to gain a digit, and the first third of them something."""
 
-    x is None for a zero guess, and is to be returned in `dtype`.
-    """
+    def __init__(self, patience: float, excess: float, step: int) -> None:
+        self.patience, self.mark, self.marked_at = patience, excess, step
+        self.start = self.best = excess
 
-    b: Array
-    x: Array
-    dtype: Any
-    rtol: float
-    atol: float
-    scaled: bool
-    maxiter: int
-    callback: Callable[[Array], None] | None = None
-    residuals: list[np.ndarray] = field(default_factory=list)
-    b_norms: Any = None
-    bounds: Any = None
-    """What the plain and the row-scaled norm of each column must meet."""
-    norms: Any = None
-    """Those norms for x."""
-
-    @property
-    def iterations(self) -> int:
-        return len(self.residuals) - 1
-
-    def excess(self, norms: np.ndarray) -> np.ndarray:
-        """For each column, the factor by which the norms are above their bounds."""
-        factors = np.where(norms == 0, 0, norms / np.maximum(self.bounds, 1e-300)).max(0)
-        return np.where(np.isnan(factors), np.inf, factors)
+    def failure(self, excess: float, step: int, sure: bool) -> Status | None:
+        """A `sure` method is known to gain, even while its residual does not show it."""
+        self.best = min(self.best, excess)
+        if not excess < 1e10 * self.best:
+            return "diverged"
+        if excess < 0.1 * self.mark:
+            self.mark, self.marked_at = excess, step
+        share = _SURE if sure else 1 / 3 if self.best > 0.5 * self.start else 1
+        return "stalled" if step - self.marked_at >= share * self.patience else None
 
 
-def _take_residual(A: Operator, frame: Frame, job: Job, x: Array | None) -> np.ndarray:
-    """Start the frame on the true residual of x as it will be returned, and give its norms."""
-    r = job.b
-    if x is not None:
+class _Iteration:
+    def __init__(self, A: Operator, method: Method, job: Job, patience: float) -> None:
+        self.A, self.method, self.job, self.patience = A, method, job, patience
+        self.frame, self.x = method.frame, method.frame.x
+        self.kept: Array = None
+        """The iterate to go back to; None for zero."""
+
+    def start_from(self, r: Array) -> np.ndarray:
+        self.frame.start(r)
+        self.frame.sums.reduce(PLAIN, 2)
+        return self.frame.norms()
+
+    def take_residual(self) -> None:
+        """Start the frame on the true residual of x as it will be returned."""
+        job, frame, x = self.job, self.frame, self.x
+        if job.project:
+            job.project(x, frame.k)
         if job.dtype != x.dtype:
             combine(x, 1.0, converted(x, job.dtype))
         r = frame.residual.r if frame.dtype == x.dtype else frame.vector(x.dtype)
-        A.apply(r, x, job.b, gamma=-1.0, k=frame.k)
-    frame.start(r)
-    frame.sums.reduce(PLAIN, 2)
-    return frame.norms()
+        job.norms = self.start_from(self.A.apply(r, x, job.b, gamma=-1.0, k=frame.k))
 
+    def restore(self, columns: np.ndarray) -> None:
+        for column in np.flatnonzero(columns).tolist():
+            part = slice(column, None, columns.size)
+            self.x[part] = 0 if self.kept is None else self.kept[part]
 
-def _begin(A: Operator, frame: Frame, job: Job) -> None:
-    job.norms = job.b_norms, scaled = _take_residual(A, frame, job, None)
-    bound = np.maximum(job.rtol * job.b_norms, job.atol)
-    share = np.where(job.b_norms > 0, 100 * bound / job.b_norms * scaled, np.inf)
-    job.bounds = np.array([bound, share if job.scaled else np.full_like(bound, np.inf)])
-    if job.x is None:
-        job.x = zeros(job.b.size, job.b.dtype)
-    else:
-        # No guess is as good as zero where b is zero, and no relative tolerance could be met.
-        _restore(job, None, job.b_norms == 0)
-        job.norms = _take_residual(A, frame, job, job.x)
-    job.residuals = job.residuals or [job.norms[0]]
+    def begin(self) -> None:
+        job = self.job
+        job.norms = self.start_from(job.b)
+        if job.bounds is None:
+            job.set_bounds(job.norms)
+        if job.x is None:
+            self.x.fill(0)
+        else:
+            current().copy(self.x, job.x)
+            # No guess is as good as zero where b is zero, and no relative tolerance could be met.
+            self.restore(np.isinf(job.bounds[0]))
+            self.take_residual()
+        job.residuals = job.residuals or [job.norms[0]]
 
-
-def _run(frame: Frame, job: Job, method: str, patience: int) -> Status | None:
-    """Step until the method believes it is done or ends (None), or is seen to fail."""
-    done = job.excess(job.norms) <= 1
-    frame.finish_columns(done)
-    start = best = job.excess(job.norms).max()
-    waited = 0
-    for _ in METHODS[method](frame, job.x):
-        norms = np.where(done, job.norms, frame.norms())
-        job.residuals.append(norms[0])
-        job.norms, excess = norms, job.excess(norms)
-        if job.callback:
-            _ = frame.flush and frame.flush()
-            job.callback(job.x)
-        worst = excess.max()
+    def run(self, pace: _Pace) -> Status | None:
+        """Step until the method believes it is done or ends (None), or is seen to fail."""
+        job, frame, method = self.job, self.frame, self.method
+        self.kept_excess = excess = job.excess()
+        frame.finish_columns(done := excess <= 1)
         # Past rounding, a recurrence only parts from the true residual.
-        if worst <= max(1, start * 10 * np.finfo(frame.dtype).eps):
-            return None
-        if not worst < 1e8 * best:
-            return "diverged"
-        best, waited = (worst, 0) if worst < 0.5 * best else (best, waited + 1)
-        if waited >= patience:
-            return "stalled"
-        if job.iterations >= job.maxiter:
-            return None
-        frame.finish_columns((excess <= 1) & ~done)
-        done = excess <= 1
-    return None
+        rounding = excess.max() * np.finfo(frame.dtype).eps
+        restarted = isinstance(method, Gmres)
+        for _ in method.steps():
+            last, last_norms = excess.max(), job.norms
+            job.norms = np.where(done, job.norms, frame.norms())
+            job.residuals.append(job.norms[0])
+            excess = job.excess()
+            job.indefinite |= method.indefinite
+            if job.callback:
+                method.flush()
+                job.callback(self.x)
+            if (worst := excess.max()) <= max(1, 10 * rounding) or last < worst < 1e4 * rounding:
+                break
+            sure = isinstance(method, Cg) and not method.indefinite
+            if failure := pace.failure(worst, job.iterations, sure):
+                return failure
+            if not restarted and np.array_equal(job.norms, last_norms):
+                job.broke_down = True
+                break
+            if job.iterations >= job.maxiter:
+                break
+            if not restarted and last < worst < 0.01 * self.kept_excess.max():
+                # The residual has turned upward, and may never come back.
+                self.kept, self.kept_excess = self.x.copy(), excess
+            frame.finish_columns((excess <= 1) & ~done)
+            done = excess <= 1
+        return None
 
-
-def iterate(A: Operator, frame: Frame, job: Job, method: str, patience: int) -> Status:
-    """Improve `job.x`, which is never left worse than it was. A is exact, in double precision.
-
-    The attempt ends when `patience` steps in a row have not halved the residual.
-    """
-    with np.errstate(all="ignore"):
-        from_zero = job.x is None
-        _begin(A, frame, job)
-        while (before := job.excess(job.norms)).max() > 1:
+    def converge(self, from_zero: bool) -> Status:
+        """Restart from the true residual until that meets the bounds."""
+        job = self.job
+        pace = _Pace(self.patience, job.excess().max(), job.iterations)
+        while (before := job.excess()).max() > 1:
             if job.iterations >= job.maxiter:
                 return "maxiter"
-            kept, kept_norms = None if from_zero else job.x.copy(), job.norms
-            from_zero, steps = False, job.iterations
-            failure = _run(frame, job, method, patience)
-            _ = frame.flush and frame.flush()
-            frame.flush = None
-            believed = job.excess(job.norms).max()
-            job.norms = _take_residual(A, frame, job, job.x)
-            after = job.excess(job.norms)
-            if (worse := ~(after < before) & (before > 1)).any():
-                _restore(job, kept, worse)
-                job.norms = _take_residual(A, frame, job, job.x) if frame.k > 1 else kept_norms
+            self.kept, from_zero = None if from_zero else self.x.copy(), False
+            failure = self.run(pace)
+            self.method.flush()
+            believed = job.excess().max()
+            self.take_residual()
+            if (worse := (job.excess() > np.maximum(1, self.kept_excess))).any():
+                self.restore(worse)
+                self.take_residual()
             job.residuals[-1] = job.norms[0]
-            if after.max() <= 1 or (job.iterations >= job.maxiter and not failure):
+            after = job.excess().max()
+            if after <= 1 or (job.iterations >= job.maxiter and not failure):
                 continue
             # A restart has to gain: a little after a cycle of GMRES, much after a false alarm.
-            gain = (
-                0.5
-                if believed < 0.5 * after.max()
-                else 0.5 ** ((job.iterations - steps) / patience)
-            )
-            if failure or worse.any() or not after.max() < gain * before.max():
+            false_alarm = believed < 0.5 * after
+            if failure or not after < (0.5 if false_alarm else 0.999) * before.max():
                 return failure or "stalled"
-    return "converged"
+            if false_alarm:
+                pace = _Pace(self.patience, after, job.iterations)
+        return "converged"
+
+    def check(self) -> Status | None:
+        """Correct x once more, and take the size of the correction for the error."""
+        job, frame, x = self.job, self.frame, self.x
+        bounds, self.kept = job.bounds, x.copy()
+        old, before = self.kept, job.norms[1]
+        job.bounds = np.full_like(bounds, np.inf)
+        job.bounds[1] = np.where(job.norms[1] > 0, _CHECK_GAIN * job.norms[1], np.inf)
+        failure, pace = None, _Pace(self.patience, 1 / _CHECK_GAIN, job.iterations)
+        while not failure and job.excess().max() > 1:
+            if (steps := job.iterations) >= job.maxiter:
+                failure = "maxiter"
+                break
+            failure = self.run(pace) or ("stalled" if job.iterations == steps else None)
+            self.method.flush()
+            if job.excess().max() <= 1:
+                break
+            self.take_residual()
+        job.bounds, self.kept = bounds, old
+        self.take_residual()
+        change = norms(combine(frame.vector(x.dtype), 1.0, x, -1.0, old), frame.comm, frame.k)
+        errors = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
+        # That was the old error. The new is less if the true residual has followed the method's.
+        errors *= np.clip(np.fmin(10 * job.norms[1] / before, 1), 0.1, 1)
+        job.errors = np.full(frame.k, np.inf) if failure else np.fmin(errors, np.inf)
+        if (spoilt := (job.excess() > 1) & (job.accurate() | bool(failure))).any():
+            self.restore(spoilt)
+            self.take_residual()
+        job.residuals[-1] = job.norms[0]
+        return failure
+
+    def solve(self) -> Status:
+        job = self.job
+        self.begin()
+        status, error = self.converge(job.x is None), math.inf
+        while job.checked and status == "converged":
+            if failure := self.check():
+                return failure
+            if job.met().all():
+                break
+            error, last = job.errors[~job.met()].max(), error
+            status = self.converge(False) if error < 0.5 * last else "stalled"
+        return status
 
 
-def _restore(job: Job, kept: Array | None, columns: np.ndarray) -> None:
-    k = columns.size
-    for column in np.flatnonzero(columns):
-        job.x[column::k] = 0 if kept is None else kept[column::k]
+def iterate(A: Operator, method: Method, job: Job, patience: float) -> Status:
+    """Improve `job.x`, which is never left worse than it was. A is exact, in double precision.
+
+    The attempt ends when `patience` steps in a row have not gained a digit.
+    """
+    job.errors = np.full(method.frame.k, np.inf if job.checked else 0)
+    method.indefinite = False
+    with np.errstate(all="ignore"):
+        status = _Iteration(A, method, job, patience).solve()
+    job.x = method.frame.x.copy()
+    return status

@@ -1,9 +1,10 @@
 """What the Krylov methods share: the system, the scalars on the device, the watch on the residual.
 
 A method solves for the correction that belongs to a residual of unit size, so that float32 holds
-the cycle's vectors whatever the units of A and b. It is a generator that yields after each step.
+the cycle's vectors whatever the units of A and b.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -75,9 +76,10 @@ def _normalise(n: int, r: Array, residual: Residual, slots: Slots) -> None:
 
 
 class Frame:
-    """k interleaved systems A x = b, a cycle for them, and vectors in `dtype`.
+    """k interleaved systems A x = b, a cycle for them, and vectors in `dtype`; x is double.
 
-    `cycle(b, k, dot)` takes a row-scaled right-hand side in `cycle_dtype`.
+    `cycle(b, k, dot)` takes a row-scaled right-hand side in `cycle_dtype`. `weights` are those of
+    the rows in the norm that GMRES and BiCGStab minimise, if that is not the plain one.
     """
 
     def __init__(
@@ -89,13 +91,11 @@ class Frame:
         cycle_dtype: Any,
         comm: Comm,
         k: int,
+        weights: Array = None,
     ) -> None:
         self.A, self.cycle, self.comm, self.k, self.n = A, cycle, comm, k, scale.size
-        self.dtype, self.cycle_dtype = dtype, cycle_dtype
-        self.weights: Array = None
-        """The row weights of the norm that GMRES and BiCGStab minimise, if not the plain one."""
-        self.flush: Callable[[], None] | None = None
-        """Set by a method that does not keep x up to date, to bring it there."""
+        self.dtype, self.cycle_dtype, self.weights = dtype, cycle_dtype, weights
+        self.x = self.vector(scale.dtype)
         self.sums = Sums(FREE + 8, scale.dtype, comm, k)
         self.residual = Residual(self.vector(), scale, self.vector(cycle_dtype))
 
@@ -110,15 +110,31 @@ class Frame:
 
     def norms(self) -> np.ndarray:
         """The plain and the row-scaled norm of each column's residual, once they are reduced."""
-        totals = self.sums.read().real
+        self.totals = totals = self.sums.read().real
         return totals[SIZE] * np.sqrt(totals[PLAIN : SCALED + 1])
 
     def finish_columns(self, done: np.ndarray) -> None:
         for column in np.flatnonzero(done):
             self.sums.totals[SIZE * self.k + column :][:1].fill(0)
 
+
+class Method(ABC):
+    """A Krylov method on a frame. Its programs are recorded once and serve any number of runs."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self.indefinite = False
+        """Whether the run has proved that A or its cycle is not definite."""
+
+    @abstractmethod
+    def steps(self) -> Iterator[None]:
+        """Run from the frame's residual, and yield whenever `frame.norms` has a step's norms."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Bring x up to date, if the steps do not keep it so."""
+
     def alternate(self, prepare: Program, step: Program) -> Iterator[None]:
-        """Run the two halves of an iteration in turn, yielding whenever the norms are known.
+        """Run the two halves of an iteration in turn.
 
         `step` moves x and leaves the rank's part of the norms. To save a reduction they travel
         with the first of the next `prepare`; a single process has no need to wait for that.
@@ -126,8 +142,8 @@ class Frame:
         prepare()
         while True:
             step()
-            if self.comm.size == 1:
+            if self.frame.comm.size == 1:
                 yield
             prepare()
-            if self.comm.size > 1:
+            if self.frame.comm.size > 1:
                 yield

@@ -12,12 +12,15 @@ import numpy as np
 import scipy.linalg
 from numpy import int64
 
-from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Residual, square
+from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Method, Residual, square
+from amg.memory import free_bytes
 from amg.sparse.sums import Slots, Sums
 from amg.sparse.vectors import combine
 from amg.warp import Array, Program, cast, conj, empty, kernel, put, registers, teams, unroll
 
 _BATCH = 4  # basis vectors that share one pass over w
+_SHORTEST = 5
+_DEPENDENT = 1e-15
 
 
 class _Basis(NamedTuple):
@@ -102,48 +105,65 @@ class _Arnoldi:
         return self.products(j + 1, with_norms=True)
 
 
-def gmres(frame: Frame, x: Array, restart: int) -> Iterator[None]:
-    """One cycle of at most `restart` steps. x moves only when `frame.flush` is called."""
-    arnoldi, dtype = _Arnoldi(frame, restart), frame.sums.totals.dtype
-    size = frame.sums.read()[SIZE, 0]
-    H, g = np.zeros((restart + 1, restart), dtype), np.zeros(restart + 1, dtype)
-    rotations: list[np.ndarray] = []
-    applied = np.zeros(restart, dtype)
+def affordable(frame: Frame, restart: int) -> int:
+    """`restart`, or as many steps as fit into half of the free memory of every rank."""
+    a_step = frame.n * (np.dtype(frame.dtype).itemsize + np.dtype(frame.cycle_dtype).itemsize)
+    fitting = min(restart, max(_SHORTEST, free_bytes(frame.comm) // max(2 * a_step, 1)))
+    return -frame.comm.max(-fitting)
 
-    def flush() -> None:
-        if j := len(rotations):
-            y = scipy.linalg.solve_triangular(H[:j, :j], g[:j], check_finite=False) * size
-            _add_combination(frame.n, arnoldi.Z, j, put(y - applied[:j]), 1.0, x)
-            applied[:j] = y
 
-    frame.flush = flush
-    combine(arnoldi.V.vector(0), 1.0, frame.residual.r)
-    g[0] = np.sqrt(arnoldi.products(0)[0].real)
-    arnoldi.extend(0, 1 / g[0], 1, 0)
-    lagging = frame.comm.size > 1
-    for j in range(restart):
-        first = arnoldi.grow(j)
-        if lagging and j:
-            yield
-        arnoldi.subtract(j + 1)
-        second = arnoldi.products(j + 1)
-        arnoldi.subtract(j + 1)
-        length = np.sqrt(max(second[-1].real - np.sum(np.abs(second[:-1]) ** 2), 0.0))
-        column = np.append(first[:-1] + second[:-1], length)
-        for i, rotation in enumerate(rotations):
-            column[i : i + 2] = rotation @ column[i : i + 2]
-        pivot = np.hypot(abs(column[j]), length)
-        if not 0 < pivot < np.inf:
-            break
-        c, s = column[j] / pivot, length / pivot
-        rotations.append(np.array([[np.conj(c), s], [-s, c]]))
-        H[:j, j], H[j, j] = column[:j], pivot
-        g[j : j + 2] = rotations[-1] @ g[j : j + 2]
-        arnoldi.extend(j + 1, 1 / length if length else 0, s * s, np.conj(c) * g[j + 1])
-        last = j + 1 == restart or not length
-        if lagging and last:
-            frame.sums.reduce(PLAIN, 2)
-        if last or not lagging:
-            yield
-        if last:
-            break
+class Gmres(Method):
+    """A run is one cycle of at most `restart` steps."""
+
+    def __init__(self, frame: Frame, restart: int) -> None:
+        super().__init__(frame)
+        self.restart = restart = affordable(frame, restart)
+        self.arnoldi, dtype = _Arnoldi(frame, restart), frame.sums.totals.dtype
+        self.H, self.g = np.zeros((restart, restart), dtype), np.zeros(restart + 1, dtype)
+        self.applied = np.zeros(restart, dtype)
+        self.taken = 0
+
+    def flush(self) -> None:
+        if j := self.taken:
+            y = scipy.linalg.solve_triangular(self.H[:j, :j], self.g[:j], check_finite=False)
+            factors = put((y - self.applied[:j]) * self.size)
+            _add_combination(self.frame.n, self.arnoldi.Z, j, factors, 1.0, self.frame.x)
+            self.applied[:j] = y
+
+    def steps(self) -> Iterator[None]:
+        frame, arnoldi, H, g = self.frame, self.arnoldi, self.H, self.g
+        self.size, self.taken = frame.sums.read()[SIZE, 0], 0
+        self.applied[:], g[:] = 0, 0
+        rotations: list[tuple[complex, float]] = []
+        combine(arnoldi.V.vector(0), 1.0, frame.residual.r)
+        g[0] = np.sqrt(arnoldi.products(0)[0].real)
+        arnoldi.extend(0, 1 / g[0], 1, 0)
+        lagging = frame.comm.size > 1
+        for j in range(self.restart):
+            first = arnoldi.grow(j)
+            if lagging and j:
+                yield
+            arnoldi.subtract(j + 1)
+            second = arnoldi.products(j + 1)
+            arnoldi.subtract(j + 1)
+            length = np.sqrt(max(second[-1].real - np.sum(np.abs(second[:-1]) ** 2), 0.0))
+            column = (first[:-1] + second[:-1]).tolist()
+            for i, (c, s) in enumerate(rotations):
+                upper, lower = column[i : i + 2]
+                column[i : i + 2] = c.conjugate() * upper + s * lower, c * lower - s * upper
+            pivot = np.hypot(np.abs(column[j]), length)
+            # A M v_j lies in the span of the earlier ones, to rounding, if A M is singular.
+            if not _DEPENDENT * np.sqrt(first[-1].real) < pivot < np.inf:
+                return
+            c, s = column[j] / float(pivot), float(length / pivot)
+            rotations.append((c, s))
+            H[:j, j], H[j, j], self.taken = column[:j], pivot, j + 1
+            g[j : j + 2] = c.conjugate() * g[j], -s * g[j]
+            arnoldi.extend(j + 1, 1 / length if length else 0, s * s, c.conjugate() * g[j + 1])
+            last = j + 1 == self.restart or not length
+            if lagging and last:
+                frame.sums.reduce(PLAIN, 2)
+            if last or not lagging:
+                yield
+            if last:
+                return

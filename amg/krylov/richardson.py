@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Residual, advanced
+from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced
 from amg.sparse.sums import Slots
 from amg.warp import Array, Program, kernel, teams, unroll
 
@@ -19,16 +19,20 @@ def _correct(n: int, z: Array, q: Array, x: Array, residual: Residual, slots: Sl
     slots.deposit(SCALED, scaled)
 
 
-def richardson(frame: Frame, x: Array) -> Iterator[None]:
-    sums, residual = frame.sums, frame.residual
+class Richardson(Method):
+    def __init__(self, frame: Frame) -> None:
+        super().__init__(frame)
+        sums, residual = frame.sums, frame.residual
 
-    def step() -> None:
-        z = frame.cycle(residual.scaled, frame.k)
-        q = frame.A.apply(frame.vector(), z, k=frame.k)
-        sums.collect(_correct(frame.n, z, q, x, residual, sums.slots), PLAIN, 2)
-        sums.reduce(PLAIN, 2)
+        def step() -> None:
+            z = frame.cycle(residual.scaled, frame.k)
+            q = frame.A.apply(frame.vector(), z, k=frame.k)
+            sums.collect(_correct(frame.n, z, q, frame.x, residual, sums.slots), PLAIN, 2)
+            sums.reduce(PLAIN, 2)
 
-    stepping = Program(step)
-    while True:
-        stepping()
-        yield
+        self.step = Program(step)
+
+    def steps(self) -> Iterator[None]:
+        while True:
+            self.step()
+            yield

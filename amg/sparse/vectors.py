@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from amg.sparse.comm import Comm
-from amg.warp import Array, cast, empty, float_bits, kernel, tally_max, teams, to_host, zeros
+from amg.sparse.sums import Slots, Sums
+from amg.warp import Array, cast, empty, float_bits, kernel, tally_max, teams, to_host, unroll, zeros
 
 
 @kernel
@@ -24,6 +25,46 @@ def combine(y: Array, alpha: float, x: Array, beta: float = 1.0, b: Array = None
 def converted(x: Array, dtype: Any) -> Array:
     """A copy of x in another floating-point type."""
     return combine(empty(x.size, dtype), 1.0, x)
+
+
+@kernel
+def _scale_rows(n: int, y: Array, factors: Array, x: Array, k: int) -> None:
+    for i in teams(n):
+        for c in range(k):
+            y[i * k + c] = cast(y, factors[i] * x[i * k + c])
+
+
+def scaled_rows(factors: Array, x: Array, k: int = 1) -> Array:
+    """diag(factors) x for k interleaved vectors, in x's type."""
+    y = empty(x.size, x.dtype)
+    _scale_rows(factors.size, y, factors, x, k)
+    return y
+
+
+@kernel
+def _add_powers(n: int, x: Array, weights: Array, slots: Slots, SQUARES: bool) -> None:
+    terms = slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            size = abs(x[i * slots.K + c])
+            if weights is not None:
+                size *= abs(weights[i])
+            if SQUARES:
+                share = size / slots.total(0, c) if size != 0 else size
+                terms[c] += share * share
+            else:
+                terms[c] += size
+    slots.deposit(1 if SQUARES else 0, terms)
+
+
+def norms(x: Array, comm: Comm, k: int = 1, weights: Array = None) -> np.ndarray:
+    """The 2-norms of k interleaved vectors with weighted rows. No square overflows."""
+    sums = Sums(2, np.float64, comm, k)
+    for slot in (0, 1):
+        sums.collect(_add_powers(x.size // k, x, weights, sums.slots, bool(slot)), slot)
+        sums.reduce(slot)
+    sizes, squares = sums.read()
+    return sizes * np.sqrt(squares)
 
 
 _ALL_BITS = np.int64(2**63 - 1)

@@ -1,0 +1,128 @@
+"""The attempts at a solve: batches of columns first, then fallbacks for each that has failed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from amg import diagnosis, fallbacks
+from amg.columns import BATCH, batches, flat
+from amg.controls import Controls
+from amg.fallbacks import Plan
+from amg.krylov.driver import iterate
+from amg.krylov.job import Job
+from amg.multigrid import Multigrid
+from amg.warp import Array, current
+
+
+@dataclass
+class Outcome:
+    """The solve of one real or complex column."""
+
+    status: str
+    krylov: str
+    job: Job
+    fallbacks: list[str] = field(default_factory=list)
+    cause: str = ""
+    """Set once it is proved that no other attempt can succeed."""
+
+    @property
+    def open(self) -> bool:
+        steps_left = self.job.iterations < self.job.maxiter
+        return self.status != "converged" and not self.cause and steps_left
+
+
+def _column_of(job: Job, column: int) -> Job:
+    """The state of one column, without its vectors."""
+    part = slice(column, column + 1)
+    numbers = {name: getattr(job, name)[..., part] for name in job.PER_COLUMN}
+    return replace(job, b=None, x=None, residuals=[r[part] for r in job.residuals], **numbers)
+
+
+class Attempts:
+    """A X = B, where X is None for zero. `template` holds all of a job but its vectors."""
+
+    def __init__(
+        self, multigrid: Multigrid, B: Array, X: Array, controls: Controls, template: Job
+    ) -> None:
+        self.multigrid, self.B, self.X, self.controls = multigrid, B, X, controls
+        self.template = template
+        self.side = multigrid.side(controls.transpose)
+        self.report: Callable[[Array], None] | None = None
+
+    def store(self, part: slice, x: Array) -> Array:
+        shape = len(self.B), part.stop - part.start
+        if shape == self.B.shape:
+            self.X = x.reshape(shape)
+        else:
+            self.X = current().xp.zeros_like(self.B) if self.X is None else self.X
+            self.X[:, part] = x.reshape(shape)
+        return self.X
+
+    def attempt(self, hierarchy: Multigrid, plan: Plan, job: Job, part: slice) -> str:
+        side, report = hierarchy.side(self.controls.transpose), self.report
+        job.callback = report and (lambda x: report(self.store(part, x)))
+        with side.method(plan.krylov, part.stop - part.start, job.scaled, plan.restart) as method:
+            status = iterate(side.A, method, job, plan.patience)
+        job.callback = None
+        self.store(part, job.x)
+        return status
+
+    def run(self) -> list[Outcome]:
+        plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
+        checked = self.template.scaled and self.side.balance.hides_errors
+        outcomes = []
+        most = 1 if "gmres" in plan.krylov else BATCH
+        for part in batches(self.B.shape[1], self.side.matrix.rows, most):
+            b, x = flat(self.B, part), None if from_zero else flat(self.X, part)
+            job = replace(self.template, b=b, x=x, checked=checked, residuals=[])
+            status = self.attempt(self.multigrid, plan, job, part)
+            for column, met in enumerate(job.met()):
+                verdict = "converged" if met else status
+                outcomes.append(Outcome(verdict, plan.krylov, _column_of(job, column)))
+        for column, outcome in enumerate(outcomes):
+            self.diagnose(self.multigrid, plan, outcome, column, True)
+        if self.controls.fallback and any(outcome.open for outcome in outcomes):
+            self.fall_back(outcomes)
+        for outcome in outcomes:
+            if outcome.status != "converged" and not outcome.cause:
+                state = outcome.job, outcome.status
+                outcome.cause = diagnosis.symptoms(self.multigrid, self.controls, *state)
+        return outcomes
+
+    def filled(self, job: Job, column: int) -> Job:
+        part = slice(column, column + 1)
+        return replace(job, b=flat(self.B, part), x=flat(self.X, part))
+
+    def diagnose(
+        self, hierarchy: Multigrid, plan: Plan, outcome: Outcome, column: int, thorough: bool
+    ) -> None:
+        if outcome.status == "converged":
+            return
+        job = self.filled(outcome.job, column)
+        if outcome.status != "maxiter" and diagnosis.at_rounding(self.side, job):
+            outcome.status, outcome.cause = "stalled", diagnosis.rounding(job)
+        # A user's own small maxiter is no reason to spend steps on a search.
+        worth_it = outcome.status != "maxiter" or job.iterations >= diagnosis.SEARCH_STEPS
+        if thorough and worth_it and job.excess()[0] > 1 and not diagnosis.is_tiny(job):
+            if share := diagnosis.outside_range(hierarchy, plan, job, self.controls.transpose):
+                outcome.status = "inconsistent"
+                outcome.cause = diagnosis.inconsistency(share, job.project is not None)
+
+    def fall_back(self, outcomes: list[Outcome]) -> None:
+        indefinite = any(outcome.job.indefinite for outcome in outcomes)
+        plans = list(fallbacks.further_plans(self.multigrid, self.controls, indefinite))
+        for plan in plans:
+            if not (failed := [column for column, o in enumerate(outcomes) if o.open]):
+                return
+            hierarchy = plan.hierarchy(self.multigrid)
+            for column in failed:
+                outcome = outcomes[column]
+                job = self.filled(outcome.job, column)
+                outcome.status = self.attempt(hierarchy, plan, job, slice(column, column + 1))
+                outcome.krylov, outcome.job = plan.krylov, _column_of(job, 0)
+                outcome.fallbacks.append(str(plan))
+                self.diagnose(hierarchy, plan, outcome, column, plan in (plans[0], plans[-1]))
+                if outcome.status == "converged":
+                    plan.remember(self.multigrid, hierarchy)
+            del hierarchy

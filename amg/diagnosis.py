@@ -1,0 +1,121 @@
+"""Why an attempt has failed, and whether another one could do better."""
+
+import numpy as np
+
+from amg.controls import Controls
+from amg.fallbacks import Plan
+from amg.krylov.driver import iterate
+from amg.krylov.job import Job
+from amg.multigrid import Multigrid
+from amg.side import Side
+from amg.sparse.csr import Csr, single
+from amg.sparse.sums import Sums
+from amg.sparse.vectors import norms, scaled_rows
+from amg.warp import Array, cast, empty, kernel, leader, team_sum, teams, zeros
+
+_ROUNDINGS = 4
+"""A residual within so many roundings of its terms cannot be improved."""
+_NULL = 1e-11
+"""A vector whose image is less than this share of its terms is a null vector."""
+SEARCH_STEPS = 200
+
+
+@kernel
+def _add_magnitudes(n: int, A: Csr, x: Array, b: Array, terms: Array) -> None:
+    for row in teams(n):
+        total = cast(terms, 0)
+        for j, a in A.entries(row):
+            total += abs(a) * abs(x[j])
+        total = team_sum(total)
+        if leader():
+            terms[row] = total + abs(b[row])
+
+
+def _terms(side: Side, job: Job) -> np.ndarray:
+    """The plain and the row-scaled norm of |A| |x| + |b|, which is what the residual rounds."""
+    A, terms = side.matrix, empty(job.b.size, np.float64)
+    _add_magnitudes(terms.size, A.local, A.halo.extend(job.x), job.b, terms, length=A.local.length)
+    return np.array([norms(terms, A.comm, 1, weights) for weights in (None, side.scale)])
+
+
+def at_rounding(side: Side, job: Job) -> bool:
+    """Whether all that keeps one column from its bounds is the rounding of x and of A x."""
+    floor = _ROUNDINGS * np.finfo(job.dtype).eps * _terms(side, job)
+    # A run that has blown x up along a null vector has large terms too.
+    small = (job.norms < 0.1 * job.b_norms).all()
+    if job.excess()[0] <= 1:
+        return bool(small and np.isfinite(job.errors[0]) and job.norms[1] <= floor[1])
+    return bool(small and (job.norms <= np.maximum(floor, job.bounds)).all())
+
+
+def is_tiny(job: Job) -> bool:
+    """Whether the residual is too small to tell an inconsistent b from a rounded one."""
+    return bool(job.norms[0, 0] <= _NULL * job.b_norms[0, 0])
+
+
+def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) -> float:
+    """A share of b that no x can account for, or 0 if none is found.
+
+    The proof is a vector y with A'y = 0 and y'b > 0. It is what remains of the guess conj(b) / d
+    in a solve with the transpose and no right-hand side; if A is regular, nothing does.
+    """
+    side, comm = multigrid.side(not transposed), multigrid.forward.matrix.comm
+    guess = scaled_rows(side.scale, job.b.conj())
+    search = Job(zeros(guess.size, guess.dtype), guess, guess.dtype, 0, 0, True, SEARCH_STEPS)
+    start = norms(guess, comm)[0]
+    search.bounds = np.array([[np.finfo(float).max], [1e-4 * _NULL * start]])
+    with side.method(plan.krylov, 1, True, plan.restart) as method:
+        iterate(side.A, method, search, min(plan.patience, 20))
+    length, image = norms(search.x, comm)[0], search.norms[1, 0]
+    if not (length > 1e-7 * start and image <= _NULL * _terms(side, search)[1, 0]):
+        return 0.0
+    sums = Sums(1, guess.dtype, comm)
+    sums.dot(search.x.conj() / length, job.b, 0)
+    sums.reduce(0)
+    share = abs(sums.read()[0, 0]) / job.b_norms[0, 0]
+    return float(share) if share > max(job.tolerances[0], _NULL) else 0.0
+
+
+def inconsistency(share: float, projected: bool) -> str:
+    advice = (
+        "nullspace does not span all of the null space of A's transpose"
+        if projected
+        else "mend b, or give nullspace='constant' or the null vectors to have that part removed"
+    )
+    return f"A is singular and b is inconsistent: {share:.1e} of it is outside A's range; {advice}"
+
+
+def rounding(job: Job) -> str:
+    if job.excess()[0] <= 1:
+        return (
+            f"A is so badly scaled that rounding leaves x uncertain by {job.errors[0]:.0e}, though "
+            "the residual is small; rescale the unknowns, or accept x with criterion='residual'"
+        )
+    wider = " or pass b in double precision" if job.dtype == single(job.dtype) else ""
+    return f"the tolerance is below what rounding in {job.dtype} can reach; loosen rtol{wider}"
+
+
+def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) -> str:
+    """What is known against the matrix and the options, for a failure of no proven cause."""
+    fine, balance = multigrid.levels[0], multigrid.side(controls.transpose).balance
+    cg = controls.krylov == "cg"
+    findings = {
+        "CG needs a symmetric matrix, and A is not": cg and fine.symmetry != "hermitian",
+        "CG needs a symmetric cycle, and this one is not": cg and not multigrid.symmetric_cycle,
+        "A or its cycle is indefinite": job.indefinite and fine.symmetry == "hermitian",
+        "the Krylov method broke down": job.broke_down,
+        "A has zeros on its diagonal, like a saddle point problem, which wants AMG on its definite "
+        "blocks only": balance.zero_diagonal,
+        "A's diagonal has both signs": balance.mixed_signs,
+        "A's rows or columns are badly scaled": balance.uneven_columns or balance.uneven_rows,
+        "the residual is small, but the error could not be shown to be (criterion='residual' "
+        "does not ask)": job.excess()[0] <= 1,
+    }
+    advice = {
+        "raise maxiter": status == "maxiter",
+        "allow fallbacks": not controls.fallback,
+        "try krylov='gmres'": controls.krylov not in ("auto", "gmres", "fgmres"),
+        "leave precision open": multigrid.given.precision in ("mixed", "single"),
+        "for a system of equations give block_size or near_nullspace": True,
+    }
+    return "; ".join(text for text, holds in (findings | advice).items() if holds)

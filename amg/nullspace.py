@@ -1,0 +1,97 @@
+"""The null space that the user names, and the projection off it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from amg.columns import Vectors
+from amg.level import Level
+from amg.sparse.comm import Comm
+from amg.sparse.spmv import Blocks
+from amg.sparse.sums import Slots, Sums
+from amg.sparse.vectors import extremes, scaled_rows
+from amg.warp import Array, conj, empty, kernel, put, teams, to_host, unroll
+
+_DEPENDENT = 1e-13
+"""An eigenvalue of the Gram matrix of unit vectors below this is taken for zero."""
+
+
+@kernel
+def _coefficients(n: int, v: Array, x: Array, slots: Slots) -> None:
+    terms = slots.zeros()
+    for i in teams(n):
+        for c in unroll(slots.K):
+            terms[c] += conj(v[i]) * x[i * slots.K + c]
+    slots.deposit(0, terms)
+
+
+@kernel
+def _remove(n: int, v: Array, x: Array, slots: Slots) -> None:
+    for i in teams(n):
+        for c in unroll(slots.K):
+            x[i * slots.K + c] -= slots.total(0, c) * v[i]
+
+
+class NullSpace:
+    """Orthonormal vectors on the device."""
+
+    def __init__(self, basis: list[Array], comm: Comm) -> None:
+        self.basis, self.comm = basis, comm
+
+    def of(self, transposed: bool) -> NullSpace:
+        """The null space of A or of its plain transpose."""
+        if transposed and self.basis[0].dtype.kind == "c":
+            return NullSpace([v.conj() for v in self.basis], self.comm)
+        return self
+
+    def project(self, x: Array, k: int) -> Array:
+        """Make k interleaved vectors orthogonal to the space, in place."""
+        sums = Sums(1, x.dtype, self.comm, k)
+        for v in self.basis:
+            sums.collect(_coefficients(v.size, v, x, sums.slots), 0)
+            sums.reduce(0)
+            _remove(v.size, v, x, sums.slots)
+        return x
+
+
+def _orthonormal(V: np.ndarray, comm: Comm) -> np.ndarray:
+    """A basis of the columns' span. The second pass repairs what the Gram matrix has rounded."""
+    for _ in range(2):
+        largest = comm.max(np.abs(V).max(0, initial=0))
+        V = V[:, largest > 0] / largest[largest > 0]
+        gram = comm.sum(V.conj().T @ V)
+        lengths = np.sqrt(gram.diagonal().real)
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        kept = values > _DEPENDENT
+        V = V @ (vectors[:, kept] / lengths[:, None] / np.sqrt(values[kept]))
+    return V
+
+
+def take_nullspace(fine: Level, given: Any, precision: Any) -> NullSpace | None:
+    """The option as a checked basis. `precision` is that in which the user computed A."""
+    A = fine.A
+    if given is None:
+        return None
+    if isinstance(given, str):
+        if given != "constant":
+            raise ValueError(f"nullspace must be 'constant' or an array of vectors, not {given!r}")
+        given = np.ones(A.rows.owned)
+    vectors = Vectors.take(given, A.rows, "nullspace")
+    with A.comm.agreeing():
+        if vectors.dtype.kind == "c" and A.dtype.kind != "c":
+            raise TypeError("nullspace is complex, but A is real")
+    columns = vectors.columns(A.dtype, A.dtype)
+    vectors.check_finite(columns, A.rows)
+    basis = [put(v) for v in _orthonormal(to_host(columns), A.comm).T]
+    product = Blocks(A).operator(A.dtype)
+    tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, vectors.dtype)))
+    for v in basis:
+        image = scaled_rows(fine.norms.scale, product.apply(empty(v.size, v.dtype), v))
+        if (miss := extremes(image, A.comm)[1] / extremes(v, A.comm)[1]) > tolerance:
+            raise ValueError(
+                f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
+                "not zero; vectors that are only smooth belong in near_nullspace"
+            )
+    return NullSpace(basis, A.comm) if basis else None
