@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from amg import diagnosis, fallbacks
 from amg.columns import BATCH, batches, flat
 from amg.controls import Controls
@@ -70,12 +68,14 @@ class Attempts:
 
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
-        checked = self.template.scaled and self.side.balance.hides_errors
+        balance = self.side.balance
+        checked = self.template.scaled and balance.hides_errors
+        trace = balance.dominance if balance.uneven_columns else 1.0
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):
             b, x = flat(self.B, part), None if from_zero else flat(self.X, part)
-            job = replace(self.template, b=b, x=x, checked=checked, residuals=[])
+            job = replace(self.template, b=b, x=x, checked=checked, trace=trace, residuals=[])
             status = self.attempt(self.multigrid, plan, job, part)
             for column, met in enumerate(job.met()):
                 verdict = "converged" if met else status

@@ -67,7 +67,8 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     with side.method(plan.krylov, 1, True, plan.restart) as method:
         iterate(side.A, method, search, min(plan.patience, 20))
     length, image = norms(search.x, comm)[0], search.norms[1, 0]
-    if not (length > 1e-7 * start and image <= _NULL * _terms(side, search)[1, 0]):
+    terms = _terms(side, search)[1, 0] if side.balance.uneven_columns else length
+    if not (length > 1e-7 * start and image <= _NULL * terms):
         return 0.0
     sums = Sums(1, guess.dtype, comm)
     sums.dot(search.x.conj() / length, job.b, 0)

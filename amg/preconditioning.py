@@ -3,8 +3,8 @@
 from typing import Any
 
 from amg.krylov.frame import SIZE, measure, ratio
-from amg.side import Side
 from amg.nullspace import NullSpace
+from amg.side import Side
 from amg.sparse.sums import Slots, Sums
 from amg.warp import Array, Program, cast, empty, kernel, teams, unroll
 

@@ -99,7 +99,8 @@ def solve(
     if controls.raise_on_failure and not result.converged:
         raise ConvergenceError(
             f"no convergence ({result.status}) after {result.iterations} iterations: the relative "
-            f"residual is {result.relative_residual:.2e} for rtol={template.rtol:g}; {result.cause}",
+            f"residual is {result.relative_residual:.2e} for rtol={template.rtol:g}; "
+            + result.cause,
             result,
         )
     return result

@@ -60,11 +60,12 @@ class Cg(Method):
     def steps(self) -> Iterator[None]:
         self.p.fill(0)
         self.frame.sums.clear(_LAST_RZ)
-        signs = set()
-        for _ in self.alternate(*self.halves):
-            yield
-            # p'Ap and r'Mr keep one sign if both are definite. They came along with the norms.
-            size, _, _, _, curvature, rz = self.frame.totals[: _LAST_RZ + 1].tolist()
-            for live, *values in zip(size, curvature, rz, strict=True):
-                signs |= {value > 0 for value in values if live and value}
-            self.indefinite = len(signs) > 1
+        self.signs: set[bool] = set()
+        return self.alternate(*self.halves)
+
+    def observe(self) -> None:
+        """p'Ap and r'Mr keep one sign if A and the cycle are definite."""
+        sizes, *products = self.frame.totals[[SIZE, _PQ, _LAST_RZ]].tolist()
+        for size, *values in zip(sizes, *products, strict=True):
+            self.signs |= {value > 0 for value in values if size and value}
+        self.indefinite = len(self.signs) > 1

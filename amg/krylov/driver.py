@@ -76,6 +76,9 @@ class _Iteration:
             # No guess is as good as zero where b is zero, and no relative tolerance could be met.
             self.restore(np.isinf(job.bounds[0]))
             self.take_residual()
+            if (overflown := ~np.isfinite(job.norms).all(0)).any():
+                self.restore(overflown)
+                self.take_residual()
         job.residuals = job.residuals or [job.norms[0]]
 
     def run(self, pace: _Pace) -> Status | None:
@@ -91,11 +94,14 @@ class _Iteration:
             job.norms = np.where(done, job.norms, frame.norms())
             job.residuals.append(job.norms[0])
             excess = job.excess()
+            method.observe()
             job.indefinite |= method.indefinite
             if job.callback:
                 method.flush()
                 job.callback(self.x)
-            if (worst := excess.max()) <= max(1, 10 * rounding) or last < worst < 1e4 * rounding:
+            if (worst := excess.max()) <= max(
+                1, 10 * rounding
+            ) or 0.9 * last < worst < 1e4 * rounding:
                 break
             sure = isinstance(method, Cg) and not method.indefinite
             if failure := pace.failure(worst, job.iterations, sure):
@@ -145,8 +151,12 @@ class _Iteration:
         bounds, self.kept = job.bounds, x.copy()
         old, before = self.kept, job.norms[1]
         job.bounds = np.full_like(bounds, np.inf)
-        job.bounds[1] = np.where(job.norms[1] > 0, _CHECK_GAIN * job.norms[1], np.inf)
-        failure, pace = None, _Pace(self.patience, 1 / _CHECK_GAIN, job.iterations)
+        # Far enough down for the faintest unknown to show in the residual.
+        faintest = max(job.trace * 1e-6, 1e-18) * job.b_norms[1]
+        goal = np.minimum(_CHECK_GAIN * before, faintest)
+        job.bounds[1] = np.where(before > 0, goal, np.inf)
+        failure: Status | None = None
+        pace = _Pace(self.patience, job.excess().max(), job.iterations)
         while not failure and job.excess().max() > 1:
             if (steps := job.iterations) >= job.maxiter:
                 failure = "maxiter"
@@ -155,13 +165,19 @@ class _Iteration:
             self.method.flush()
             if job.excess().max() <= 1:
                 break
+            believed = job.norms[1]
             self.take_residual()
+            # What the true residual has kept by rounding is not for the method to remove.
+            job.bounds[1] = np.fmax(
+                job.bounds[1], _CHECK_GAIN * job.norms[1] * (job.norms[1] > 2 * believed)
+            )
         job.bounds, self.kept = bounds, old
         self.take_residual()
         change = norms(combine(frame.vector(x.dtype), 1.0, x, -1.0, old), frame.comm, frame.k)
         errors = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
         # That was the old error. The new is less if the true residual has followed the method's.
-        errors *= np.clip(np.fmin(10 * job.norms[1] / before, 1), 0.1, 1)
+        if job.trace == 1:
+            errors *= np.clip(np.fmin(3 * job.norms[1] / before, 1), 3 * _CHECK_GAIN, 1)
         job.errors = np.full(frame.k, np.inf) if failure else np.fmin(errors, np.inf)
         if (spoilt := (job.excess() > 1) & (job.accurate() | bool(failure))).any():
             self.restore(spoilt)
@@ -173,12 +189,12 @@ class _Iteration:
         job = self.job
         self.begin()
         status, error = self.converge(job.x is None), math.inf
-        while job.checked and status == "converged":
+        if job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
+            job.errors[:] = 0
+        while status == "converged" and not job.accurate().all():
             if failure := self.check():
                 return failure
-            if job.met().all():
-                break
-            error, last = job.errors[~job.met()].max(), error
+            error, last = job.errors[~job.accurate()].max(initial=0), error
             status = self.converge(False) if error < 0.5 * last else "stalled"
         return status
 
@@ -188,7 +204,7 @@ def iterate(A: Operator, method: Method, job: Job, patience: float) -> Status:
 
     The attempt ends when `patience` steps in a row have not gained a digit.
     """
-    job.errors = np.full(method.frame.k, np.inf if job.checked else 0)
+    job.errors = np.full(method.frame.k, np.inf if job.checked else 0.0)
     method.indefinite = False
     with np.errstate(all="ignore"):
         status = _Iteration(A, method, job, patience).solve()

@@ -130,6 +130,9 @@ class Method(ABC):
     def steps(self) -> Iterator[None]:
         """Run from the frame's residual, and yield whenever `frame.norms` has a step's norms."""
 
+    def observe(self) -> None:  # noqa: B027
+        """Learn what there is to learn from the sums that came to the host with the norms."""
+
     def flush(self) -> None:  # noqa: B027
         """Bring x up to date, if the steps do not keep it so."""
 

@@ -34,6 +34,8 @@ class Job:
     """Takes the null space out of x."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
+    trace: float = 1.0
+    """The least share that an unknown has in its own row, where that is small."""
     residuals: list[np.ndarray] = field(default_factory=list)
     b_norms: Any = None
     """The plain and the row-scaled norm of each column of b."""

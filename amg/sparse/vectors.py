@@ -6,7 +6,18 @@ import numpy as np
 
 from amg.sparse.comm import Comm
 from amg.sparse.sums import Slots, Sums
-from amg.warp import Array, cast, empty, float_bits, kernel, tally_max, teams, to_host, unroll, zeros
+from amg.warp import (
+    Array,
+    cast,
+    empty,
+    float_bits,
+    kernel,
+    tally_max,
+    teams,
+    to_host,
+    unroll,
+    zeros,
+)
 
 
 @kernel

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from support import host, on, relative_residual
+from systems import KRYLOV, complex_system, components, diagonal, error, neumann, noise, solve
+
+import amg
+
+GRAPH, LABELS = components(20, 1, 2, 3, 1, 12, 2, 2, 5, 1)
+INDICATORS = (LABELS[:, None] == np.unique(LABELS)).astype(float)
+MARKOV = sp.csr_array(neumann(24) @ diagonal(1 + 0.2 * noise(576)))
+SINGULAR = {"neumann": neumann(30), "small": neumann(5), "graph": GRAPH, "markov": MARKOV}
+
+
+@pytest.mark.parametrize("krylov", ["auto", "gmres", "bicgstab"])
+@pytest.mark.parametrize("name", SINGULAR)
+def test_a_consistent_b_needs_no_option(device, either_defaults, name, krylov):
+    A = SINGULAR[name]
+    b = A @ noise(A.shape[0])
+    result = solve(device, A, b, krylov=krylov)
+    assert relative_residual(A, result.x, b) <= 1e-8
+    assert np.abs(result.x).max() < 10
+    assert result.iterations < 30
+    assert result.fallbacks == ()
+
+
+@pytest.mark.parametrize("krylov", ["auto", "gmres", "bicgstab", "none"])
+@pytest.mark.parametrize("offset", [1, 1e-5])
+@pytest.mark.parametrize("name", SINGULAR)
+def test_an_inconsistent_b_is_called_so(device, either_defaults, name, offset, krylov):
+    A = SINGULAR[name]
+    b = A @ noise(A.shape[0]) + offset
+    with pytest.raises(amg.ConvergenceError, match=r"inconsistent.*nullspace") as caught:
+        solve(device, A, b, krylov=krylov)
+    result = caught.value.result
+    assert (result.status, result.fallbacks) == ("inconsistent", ())
+    assert relative_residual(A, result.x, b) <= 1
+
+
+@pytest.mark.parametrize("A", [sp.csr_array((200, 200)), diagonal(np.arange(200.0))], ids=range(2))
+def test_an_empty_row_cannot_meet_its_b(device, A):
+    assert solve(device, A, np.ones(200), raise_on_failure=False).status == "inconsistent"
+
+
+@pytest.mark.parametrize("krylov", KRYLOV)
+def test_the_constant_is_projected(device, krylov):
+    A, b = neumann(24), noise(576)
+    result = solve(device, A, b, np.full(576, 7.0), nullspace="constant", krylov=krylov)
+    assert error(result.x, np.linalg.pinv(A.toarray(), 1e-10, True) @ b) < 1e-6
+    assert abs(result.x.mean()) < 1e-14 * np.abs(result.x).max()
+    assert result.removed == pytest.approx(b.mean() * 24 / np.linalg.norm(b))
+    assert result.relative_residual == pytest.approx(relative_residual(A, result.x, b - b.mean()))
+
+
+def test_any_spanning_vectors_serve(device):
+    vectors = INDICATORS @ (noise(10, 12) * np.logspace(-8, 8, 12))
+    B = noise(len(LABELS)) + 1j * noise(len(LABELS), seed=1)
+    result = solve(device, GRAPH, B, nullspace=on(device, vectors))
+    assert error(result.x, np.linalg.pinv(GRAPH.toarray(), 1e-10, True) @ B) < 1e-6
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_complex_null_space(device, transpose):
+    phases = np.exp(0.01j * np.arange(400))
+    A, b = diagonal(phases) @ neumann(20) @ diagonal(phases.conj()), noise(400)
+    result = solve(device, A, b, nullspace=phases, transpose=transpose)
+    dense = (A.T if transpose else A).toarray()
+    assert error(result.x, np.linalg.pinv(dense, 1e-10, True) @ b) < 1e-6
+
+
+def test_a_b_wholly_in_the_null_space(device):
+    result = solve(device, neumann(20), np.full(400, 0.1), nullspace="constant")
+    assert not result.x.any()
+    assert (result.iterations, result.removed) == (0, pytest.approx(1))
+
+
+def test_the_preconditioner_keeps_off_the_null_space(device):
+    M = amg.setup(on(device, neumann(20)), nullspace="constant")
+    z, moved = (host(M @ on(device, noise(400) + shift)) for shift in (0, 5))
+    assert abs(z.mean()) < 1e-14 * np.abs(z).max()
+    assert error(moved, z) < 1e-5
+
+
+def test_too_small_a_null_space_is_called_so(device):
+    with pytest.raises(amg.ConvergenceError, match="does not span"):
+        solve(device, GRAPH, noise(len(LABELS)), nullspace="constant")
+
+
+@pytest.mark.parametrize(
+    ("A", "nullspace", "message"),
+    [
+        (amg.gallery.poisson5(5), "constant", "not a null space"),
+        (complex_system("hermitian", 5), np.ones(25), "not a null space"),
+        (neumann(5), "ones", "'constant' or an array"),
+        (neumann(5), np.ones(24), "nullspace must have the shape"),
+        (neumann(5), np.full(25, np.nan), "nullspace has a NaN"),
+        (neumann(5), np.full(25, 1j), "nullspace is complex"),
+    ],
+)
+def test_a_bad_null_space_is_refused(device, A, nullspace, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        amg.setup(on(device, A), nullspace=nullspace)

@@ -1,0 +1,227 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from support import host, on, relative_residual
+from systems import (
+    KRYLOV,
+    central_flow,
+    decades,
+    diagonal,
+    direct,
+    error,
+    neumann,
+    noise,
+    penalised,
+    saddle_point,
+    shifted,
+    solve,
+)
+
+import amg
+from amg.gallery import convection, elasticity, poisson5
+
+
+@pytest.mark.parametrize("krylov", KRYLOV)
+@pytest.mark.parametrize("penalty", [1e8, 1e15, 1e30])
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_penalty_rows(device, either_defaults, krylov, penalty, value):
+    A, b = penalised(30, penalty, value)
+    assert error(solve(device, A, b, krylov=krylov).x, direct(A, b)) < 1e-4
+
+
+def scaled_system(kind, n=30):
+    """diag(left) K diag(right) over twelve decades, with the scales."""
+    K, ones = poisson5(n), np.ones(n * n)
+    u, v, smooth = decades(n * n, 12, 1), decades(n * n, 12, 2), np.logspace(-6, 6, n * n)
+    few = np.where(noise(n * n, seed=3) < 0.02, 1e-12, 1)
+    left, right = {
+        "symmetric": (u, u),
+        "rows": (u, ones),
+        "columns": (ones, u),
+        "both": (u, v),
+        "smooth": (smooth, smooth),
+        "few columns": (ones, few),
+    }[kind]
+    return K, left, right
+
+
+@pytest.mark.parametrize("krylov", KRYLOV)
+@pytest.mark.parametrize("kind", ["symmetric", "rows", "columns", "both", "smooth", "few columns"])
+def test_twelve_decades_are_solved(device, either_defaults, kind, krylov):
+    K, left, right = scaled_system(kind)
+    A, c = diagonal(left) @ K @ diagonal(right), noise(len(left))
+    if krylov == "cg" and left is not right:
+        return refused_or_right(device, A, left * c, direct(K, c) / right, krylov=krylov)
+    assert error(solve(device, A, left * c, krylov=krylov).x, direct(K, c) / right) < 1e-4
+
+
+def refused_or_right(device, A, b, exact, **keywords):
+    result = solve(device, A, b, raise_on_failure=False, **keywords)
+    assert np.isfinite(result.x).all()
+    assert error(result.x, exact) < 1e-4 if result.converged else result.cause
+
+
+@pytest.mark.parametrize("fallback", [True, False])
+@pytest.mark.parametrize("krylov", ["auto", "gmres", "bicgstab", "none"])
+@pytest.mark.parametrize("kind", ["symmetric", "columns", "both", "smooth", "few columns"])
+def test_a_small_residual_does_not_hide_a_large_error(device, kind, krylov, fallback):
+    """Here the unknowns of the small columns leave almost no trace in b."""
+    K, left, right = scaled_system(kind)
+    A, exact = diagonal(left) @ K @ diagonal(right), noise(len(left))
+    refused_or_right(device, A, A @ exact, exact, krylov=krylov, fallback=fallback, maxiter=300)
+
+
+def test_unknowns_that_rounding_hides_are_reported(device):
+    right = decades(900, 16, 1)
+    A = poisson5(30) @ diagonal(right)
+    with pytest.raises(amg.ConvergenceError, match="badly scaled"):
+        solve(device, A, A @ noise(900))
+    assert solve(device, A, A @ noise(900), criterion="residual").converged
+
+
+def test_a_small_badly_scaled_system(device):
+    K, left, right = scaled_system("both", 8)
+    result = solve(device, diagonal(left) @ K @ diagonal(right), left, fallback=False)
+    assert error(result.x, direct(K, np.ones(64)) / right) < 1e-6
+
+
+@pytest.mark.parametrize("krylov", KRYLOV)
+@pytest.mark.parametrize("rtol", [1e-18, 0])
+@pytest.mark.parametrize("A", [poisson5(30), neumann(30)], ids=["regular", "singular"])
+def test_a_tolerance_below_rounding_ends_promptly(device, A, krylov, rtol):
+    b = A @ noise(900)
+    usual = solve(device, A, b, krylov=krylov).iterations
+    with pytest.raises(amg.ConvergenceError, match="below what rounding") as caught:
+        solve(device, A, b, rtol=rtol, krylov=krylov)
+    result = caught.value.result
+    assert (result.status, result.fallbacks) == ("stalled", ())
+    assert result.iterations < 10 * usual
+    assert relative_residual(A, result.x, b) < 1e-14
+
+
+def test_single_precision_has_its_own_floor(device):
+    A, b = poisson5(30).astype(np.float32), noise(900).astype(np.float32)
+    with pytest.raises(amg.ConvergenceError, match=r"float32.*double precision") as caught:
+        solve(device, A, b, rtol=1e-9)
+    assert error(caught.value.result.x, direct(A.astype(float), b)) < 1e-6
+
+
+def signs(n):
+    return diagonal(np.where(noise(n, seed=4) < 0.5, -1.0, 1.0))
+
+
+HARD = {
+    "indefinite": shifted(poisson5(24), -0.35),
+    "very indefinite": shifted(poisson5(14), -3.9),
+    "zero diagonal": sp.csr_array(sp.kron([[0, 1.0], [1, 0]], poisson5(12))),
+    "mixed rows": signs(576) @ poisson5(24),
+    "mixed blocks": sp.block_diag([poisson5(15), -poisson5(15)], "csr"),
+    "saddle point": saddle_point(12),
+    "skew": sp.diags_array([-1.0, 1.0], offsets=[-1, 1], shape=(200, 200), format="csr"),
+    "flow": central_flow(24, 8),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_hard_systems_are_solved_by_default(device, either_defaults, name):
+    A = HARD[name]
+    b = noise(A.shape[0])
+    assert error(solve(device, A, b).x, direct(A, b)) < 1e-4
+
+
+@pytest.mark.parametrize("krylov", ["cg", "bicgstab", "none"])
+@pytest.mark.parametrize("name", HARD)
+def test_unsuitable_methods_are_right_or_name_a_cause(device, name, krylov):
+    A = HARD[name]
+    b = noise(A.shape[0])
+    refused_or_right(device, A, b, direct(A, b), krylov=krylov, maxiter=150)
+
+
+@pytest.mark.parametrize(
+    ("name", "krylov", "cause"),
+    [
+        ("very indefinite", "cg", "indefinite"),
+        ("saddle point", "none", "zeros on its diagonal"),
+        ("mixed rows", "cg", "CG needs a symmetric matrix.*both signs"),
+    ],
+)
+def test_the_cause_is_named(device, name, krylov, cause):
+    A = HARD[name]
+    with pytest.raises(amg.ConvergenceError, match=cause):
+        solve(device, A, noise(A.shape[0]), krylov=krylov, maxiter=20, fallback=False)
+
+
+@pytest.mark.parametrize("krylov", ["cg", "bicgstab"])
+def test_breakdown_is_named(device, krylov):
+    A, b = diagonal(np.array([1.0, -1.0])), np.ones(2)
+    if krylov == "bicgstab":
+        A, b = sp.csr_array([[0, 1.0], [-1, 0]]), np.array([1.0, 0])
+    options = dict(krylov=krylov, max_coarse=0, smoother="l1-jacobi", sweeps=(1, 0), fallback=False)
+    with pytest.raises(amg.ConvergenceError, match="broke down") as caught:
+        solve(device, A, b, **options)
+    assert np.isfinite(host(caught.value.result.x)).all()
+    assert caught.value.result.iterations < 5
+
+
+@pytest.mark.parametrize("factor", [-1, 1e-60, 1e60, -1e110])
+@pytest.mark.parametrize("A", [poisson5(30), convection(9)], ids=["cg", "bicgstab"])
+def test_sign_and_units_do_not_matter(device, either_defaults, A, factor):
+    b = noise(A.shape[0])
+    usual, other = solve(device, A, b), solve(device, factor * A, b)
+    assert (other.iterations, other.fallbacks) == (usual.iterations, ())
+    assert error(other.x * factor, direct(A, b)) < 1e-6
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e-170, 1e170, 1e300])
+def test_b_of_any_size(device, size):
+    A, b = poisson5(20), noise(400)
+    result = solve(device, A, size * b, np.full(400, size))
+    assert error(result.x / size, direct(A, b)) < 1e-6
+    assert result.residuals[0] / size == pytest.approx(np.linalg.norm(b - A.sum(1)))
+
+
+@pytest.mark.parametrize(
+    ("a_size", "b_size", "options"),
+    [
+        (1e-200, 1, {}),
+        (1e200, 1, {}),
+        (1e-60, 1, {"precision": "single"}),
+        (1e-100, 1e300, {}),
+        (1e100, 1e-300, {}),
+        (1, np.array([1, 1e-310]), {}),
+    ],
+)
+def test_what_float64_cannot_hold_is_refused(device, a_size, b_size, options):
+    with pytest.raises(ValueError, match="change the units"):
+        solve(device, poisson5(20) * a_size, noise(400, 2) * b_size, **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("A", [poisson5(30), elasticity(5), neumann(30)], ids=range(3))
+def test_the_cycle_is_linear_and_symmetric(device, either_defaults, A, seed):
+    M = amg.setup(on(device, A))
+    u, v = np.random.default_rng(seed).standard_normal((2, A.shape[0]))
+    Mu, Mv, mixed = (host(M @ on(device, w)) for w in (u, v, 3 * u - 1e-3 * v))
+    assert error(mixed, 3 * Mu - 1e-3 * Mv) < 1e-4
+    assert abs(v @ Mu - u @ Mv) < 1e-5 * np.linalg.norm(Mu) * np.linalg.norm(v)
+    assert u @ Mu > 0
+
+
+def test_where_float32_stalls_float64_goes_on(device):
+    """An eigenvalue of 1e-10 puts noise into a float32 cycle that outweighs the correction."""
+    A = shifted(neumann(30), 1e-10)
+    b = A @ noise(900)
+    options = dict(krylov="none", rtol=1e-10, drop_tolerance=0)
+    assert not solve(
+        device,
+        A,
+        b,
+        precision="mixed",
+        fallback=False,
+        maxiter=100,
+        raise_on_failure=False,
+        **options,
+    ).converged
+    result = solve(device, A, b, **options)
+    assert "precision='double'" in result.fallbacks[0]
+    assert relative_residual(A, result.x, b) <= 1e-10

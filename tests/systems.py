@@ -1,0 +1,83 @@
+"""Awkward systems, and the solve of one as a user of a device would call it."""
+
+import dataclasses
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import spsolve
+from support import host, on
+
+import amg
+
+KRYLOV = ["auto", "cg", "gmres", "fgmres", "bicgstab", "none"]
+
+
+def solve(device, A, b, x0=None, **keywords):
+    """The result, with x on the host."""
+    x0 = None if x0 is None else on(device, x0)
+    result = amg.solve(on(device, A), on(device, b), x0, **keywords)
+    return dataclasses.replace(result, x=host(result.x))
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape)
+
+
+def error(x, exact):
+    return np.linalg.norm(host(x) - exact) / np.linalg.norm(exact)
+
+
+def direct(A, b):
+    return spsolve(sp.csc_array(A), b)
+
+
+def diagonal(values):
+    return sp.diags_array(values, format="csr")
+
+
+def shifted(A, shift):
+    return sp.csr_array(A + shift * sp.eye_array(A.shape[0]))
+
+
+def neumann(n):
+    A = amg.gallery.poisson5(n)
+    return sp.csr_array(A - diagonal(A.sum(1)))
+
+
+def components(*sizes):
+    """A graph Laplacian with a grid for each size, and the component of each row."""
+    blocks = [neumann(n) if n > 1 else sp.csr_array((1, 1)) for n in sizes]
+    return sp.block_diag(blocks, "csr"), np.repeat(np.arange(len(sizes)), np.square(sizes))
+
+
+def penalised(n, penalty, value=1.0):
+    """A Neumann problem with one side held at `value`, and its right-hand side."""
+    held = np.arange(n * n) < n
+    return neumann(n) + diagonal(penalty * held), noise(n * n) + penalty * value * held
+
+
+def decades(n, span, seed):
+    return 10 ** (span * (noise(n, seed=seed) - 0.5))
+
+
+def saddle_point(n):
+    """Mixed Poisson on an n x n grid: [[I, G], [G', 0]]."""
+    step, eye = sp.diags_array([1.0, -1.0], offsets=[0, -1], shape=(n + 1, n)), sp.eye_array(n)
+    G = sp.vstack([sp.kron(step, eye), sp.kron(eye, step)])
+    return sp.block_array([[sp.eye_array(G.shape[0]), G], [G.T, None]], format="csr")
+
+
+def central_flow(n, peclet):
+    """Central differences, which past a cell Peclet number of one defeat the usual smoothers."""
+    step, eye = sp.diags_array([-1.0, 1.0], offsets=[-1, 1], shape=(n, n)), sp.eye_array(n)
+    flow = sp.kron(step, eye) + 0.5 * sp.kron(eye, step)
+    return sp.csr_array(amg.gallery.poisson5(n) + peclet * flow)
+
+
+def complex_system(kind, n=24):
+    A = amg.gallery.poisson5(n)
+    if kind == "symmetric":
+        return shifted(A, 0.3j)
+    upper = sp.triu(A, 1) * np.exp(0.05j)
+    lower = upper.conj().T if kind == "hermitian" else 0.8 * upper.T
+    return sp.csr_array(upper + lower + diagonal(A.diagonal() + 0.01))
