@@ -13,17 +13,17 @@ from amg.sparse.survey import RowNorms, sign
 from amg.warp import (
     Array,
     cast,
+    counters,
     empty,
     float_bits,
     kernel,
     leader,
+    read,
     real,
     sqrt,
     tally_max,
     team_sum,
     teams,
-    to_host,
-    zeros,
 )
 
 _SWEEPS = 100
@@ -85,9 +85,9 @@ def _find_balance(n: int, A: Csr, norms: RowNorms, found: Array) -> None:
 
 def balance_of(A: Matrix, norms: RowNorms) -> Balance:
     """One pass over the norms; empty rows do not count."""
-    found = zeros(6, np.int64)
+    found = counters(6)
     _find_balance(norms.d.size, A.local, norms, found)
-    low, weak, high, zero, positive, negative = A.comm.max(to_host(found))
+    low, weak, high, zero, positive, negative = A.comm.max(read(found))
     sizes = np.array([_ALL_BITS - low, high, _ALL_BITS - weak]).view(np.float64)
     smallest, largest, dominance = np.where([low, high, weak], sizes, 1.0).tolist()
     return Balance(smallest, largest, dominance, bool(zero), bool(positive and negative))

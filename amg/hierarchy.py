@@ -10,7 +10,6 @@ from scipy.sparse.linalg import LinearOperator
 from amg import solving
 from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
-from amg.memory import explained
 from amg.multigrid import Multigrid, finest_level
 from amg.nullspace import take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
@@ -18,6 +17,7 @@ from amg.options import Options
 from amg.preconditioning import Replay
 from amg.result import ConvergenceError, Result
 from amg.sparse.csr import double
+from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
 from amg.views import LevelView, exporter

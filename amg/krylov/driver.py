@@ -189,9 +189,9 @@ class _Iteration:
         job = self.job
         self.begin()
         status, error = self.converge(job.x is None), math.inf
-        if job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
+        if job.checked and job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
             job.errors[:] = 0
-        while status == "converged" and not job.accurate().all():
+        while job.checked and status == "converged" and not job.accurate().all():
             if failure := self.check():
                 return failure
             error, last = job.errors[~job.accurate()].max(initial=0), error

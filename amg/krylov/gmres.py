@@ -13,7 +13,7 @@ import scipy.linalg
 from numpy import int64
 
 from amg.krylov.frame import PLAIN, SCALED, SIZE, Frame, Method, Residual, square
-from amg.memory import free_bytes
+from amg.sparse.memory import free_bytes
 from amg.sparse.sums import Slots, Sums
 from amg.sparse.vectors import combine
 from amg.warp import Array, Program, cast, conj, empty, kernel, put, registers, teams, unroll

@@ -18,6 +18,7 @@ from amg.warp import (
     group_size,
     group_sum,
     kernel,
+    read,
     registers,
     submit,
     teams,
@@ -109,7 +110,7 @@ class Sums:
 
     def read(self) -> np.ndarray:
         """All totals on the host, a slot in each row."""
-        return np.array(to_host(self.totals)).reshape(-1, self.k)
+        return read(self.totals).reshape(-1, self.k)
 
 
 class Dot(NamedTuple):

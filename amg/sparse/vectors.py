@@ -9,14 +9,14 @@ from amg.sparse.sums import Slots, Sums
 from amg.warp import (
     Array,
     cast,
+    counters,
     empty,
     float_bits,
     kernel,
+    read,
     tally_max,
     teams,
-    to_host,
     unroll,
-    zeros,
 )
 
 
@@ -94,7 +94,7 @@ def _extremes(n: int, x: Array, found: Array) -> None:
 
 def extremes(x: Array, comm: Comm) -> tuple[float, float]:
     """The least and the greatest magnitude on all ranks; the greatest is NaN if any entry is."""
-    found = zeros(2, np.int64)
+    found = counters(2)
     _extremes(x.size, x, found)
-    low, high = comm.max(to_host(found))
+    low, high = comm.max(read(found))
     return float((_ALL_BITS - low).view(np.float64)), float(high.view(np.float64))

@@ -62,6 +62,15 @@ def solves(device):
             M.solve(b, krylov=krylov, rtol=1e-2)
 
 
+def rescues(device):
+    A, b = amg.gallery.poisson5(3).toarray(), np.arange(9.0)
+    units = np.logspace(-6, 6, 9)
+    amg.solve(A * units, b, device=device, max_coarse=0, krylov="none", rtol=1e-2)
+    A -= np.diag(A.sum(1))
+    amg.solve(A, b, device=device, nullspace="constant")
+    assert amg.solve(A, b, device=device, raise_on_failure=False).status == "inconsistent"
+
+
 def other_methods_and_smoothers(device):
     A = amg.gallery.elasticity(3)
     modes = amg.rigid_body_modes(np.indices((3, 3, 3)).reshape(3, -1).T)
@@ -88,6 +97,7 @@ def pieces_of_large_and_distributed_runs(device):
 WORKLOADS = [
     classical_setups,
     solves,
+    rescues,
     other_methods_and_smoothers,
     pieces_of_large_and_distributed_runs,
 ]
