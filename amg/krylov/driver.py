@@ -126,7 +126,7 @@ class _Iteration:
             if job.iterations >= job.maxiter:
                 return "maxiter"
             self.kept, from_zero = None if from_zero else self.x.copy(), False
-            failure = self.run(pace)
+            first_step, failure = job.iterations, self.run(pace)
             self.method.flush()
             believed = job.excess().max()
             self.take_residual()
@@ -142,7 +142,9 @@ class _Iteration:
             if failure or not after < (0.5 if false_alarm else 0.999) * before.max():
                 return failure or "stalled"
             if false_alarm:
-                pace = _Pace(self.patience, after, job.iterations)
+                # What is left may be all rounding, so the pace so far has to be kept up.
+                a_digit = (job.iterations - first_step) / math.log10(before.max() / after)
+                pace = _Pace(min(self.patience, 15 + 6 * a_digit), after, job.iterations)
         return "converged"
 
     def check(self) -> Status | None:
