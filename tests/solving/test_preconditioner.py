@@ -1,0 +1,81 @@
+"""The hierarchy inside other libraries' solvers."""
+
+import numpy as np
+import pytest
+import scipy.sparse.linalg as linalg
+from support import has_gpu, host, on, relative_residual
+from systems import complex_system, decades, diagonal, error, noise
+
+import amg
+from amg.gallery import convection, poisson5
+from amg.warp import Device
+
+SYSTEMS = {"poisson": poisson5(40), "convection": convection(11)}
+
+
+@pytest.mark.parametrize(
+    ("solver", "name"),
+    [("cg", "poisson"), *((s, n) for s in ("gmres", "bicgstab", "bicg") for n in SYSTEMS)],
+)
+def test_scipys_solvers(device, solver, name):
+    A, steps = SYSTEMS[name], []
+    b, extra = noise(A.shape[0]), {"callback_type": "pr_norm"} if solver == "gmres" else {}
+    M = amg.setup(A, device=device)
+    x, info = getattr(linalg, solver)(A, b, rtol=1e-8, M=M, callback=steps.append, **extra)
+    assert info == 0
+    assert relative_residual(A, x, b) <= 2e-8
+    assert len(steps) < 35
+
+
+def test_lobpcg(device):
+    A, M = SYSTEMS["poisson"], amg.setup(SYSTEMS["poisson"], device=device)
+    values, _ = linalg.lobpcg(A, noise(1600, 2), M=M, largest=False, tol=1e-6, maxiter=40)
+    line = 2 - 2 * np.cos(np.pi * np.array([1, 2]) / 41)
+    assert np.sort(values) == pytest.approx(line[0] + line, rel=1e-7)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+@pytest.mark.parametrize(("solver", "name"), [("cg", "poisson"), ("gmres", "convection")])
+def test_cupys_solvers(solver, name):
+    import cupyx.scipy.sparse.linalg
+
+    A, b = SYSTEMS[name], noise(SYSTEMS[name].shape[0])
+    given, run = on("cuda", A), getattr(cupyx.scipy.sparse.linalg, solver)
+    x, info = run(given, on("cuda", b), rtol=1e-6, M=amg.setup(given), maxiter=60)
+    assert info == 0
+    assert relative_residual(A, x, b) <= 2e-6
+
+
+def test_a_cycle_reads_nothing_back(device, monkeypatch):
+    M, r = amg.setup(on(device, SYSTEMS["poisson"])), on(device, noise(1600))
+    first = M @ r
+    for kind in (Device, type(M._device)):
+        monkeypatch.setattr(kind, "read", None)
+        monkeypatch.setattr(kind, "synchronize", None)
+    again = M @ r
+    assert type(again) is type(r) and again is not first
+    assert np.array_equal(host(again), host(first))
+
+
+@pytest.mark.parametrize(
+    "A",
+    [convection(9), diagonal(decades(729, 1, 0)) @ convection(9), complex_system("general", 27)],
+    ids=["real", "scaled", "complex"],
+)
+def test_rmatvec_is_the_adjoint(device, either_defaults, A):
+    M = amg.setup(A, device=device)
+    u, v = ((noise(729, seed=s) - 0.5) * (1 + 2j * s if A.dtype.kind == "c" else 1) for s in (0, 1))
+    size = np.linalg.norm(M @ u) * np.linalg.norm(v)
+    assert abs(np.vdot(v, M @ u) - np.vdot(M.rmatvec(v), u)) < 1e-5 * size
+    assert np.array_equal(M.H @ v, M.rmatvec(v))
+
+
+def test_shapes_and_types_follow_the_vector(device):
+    M, R = amg.setup(SYSTEMS["poisson"], device=device), np.asfortranarray(noise(1600, 2))
+    Z = M @ R
+    assert (M @ R[:, :1]).shape == (1600, 1)
+    assert error(M @ R[:, 1], Z[:, 1]) < 1e-6
+    assert error(M @ (R[:, 0] + 1j * R[:, 1]), Z[:, 0] + 1j * Z[:, 1]) < 1e-6
+    assert error(M @ (1e-200 * R[:, 1]) * 1e200, Z[:, 1]) < 1e-6
+    assert not (M @ np.zeros(1600)).any()
