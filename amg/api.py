@@ -8,8 +8,10 @@ from amg.hierarchy import Hierarchy
 from amg.operands import comm_of
 from amg.options import Options, nearest
 from amg.result import Result
+from amg.sparse.memory import explained
 
 
+@explained()
 def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
     """The hierarchy of a square matrix. The keywords are the fields of `Options`.
 
@@ -20,6 +22,7 @@ def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
     return Hierarchy(A, checked, device)
 
 
+@explained()
 def solve(A: Any, b: Any, x0: Any = None, *, device: str | None = None, **keywords: Any) -> Result:
     """Solve A x = b once. The keywords are those of `setup` and of `Hierarchy.solve`."""
     known = options.NAMES + controls.NAMES

@@ -34,7 +34,7 @@ class Hierarchy(LinearOperator):
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
         with self._comm.agreeing() as agreement:
             agreement.same = comparable(vars(options))
-        with self._comm.guarded(), self._device.active(), explained("setup"):
+        with self._comm.guarded(), self._device.active():
             with phase("checks"):
                 operand = take_matrix(A, copy)
             if operand.block_size and options.dof_func is None:
@@ -70,6 +70,7 @@ class Hierarchy(LinearOperator):
         rows = [level.rows for level in self.levels]
         return sum(rows) / rows[0] if rows[0] else 1.0
 
+    @explained()
     def solve(self, b: Any, x0: Any = None, **controls: Any) -> Result:
         """Solve A x = b, for b of shape (n,) or (n, k).
 
@@ -80,7 +81,7 @@ class Hierarchy(LinearOperator):
         with self._comm.agreeing() as agreement:
             checked = Controls.from_keywords(controls)
             agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None})
-        with self._comm.guarded(ConvergenceError), self._device.active(), explained("solve"):
+        with self._comm.guarded(ConvergenceError), self._device.active():
             return solving.solve(self._multigrid, self.dtype, b, x0, checked, self._nullspace)
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:

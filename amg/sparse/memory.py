@@ -10,6 +10,12 @@ import psutil
 from amg.sparse.comm import Comm
 from amg.warp import current
 
+_ADVICE = (
+    "amg ran out of memory, and has freed what it took. A hierarchy needs some five times the bytes "
+    "of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, and more "
+    "ranks share the load."
+)
+
 
 def free_bytes(comm: Comm) -> int:
     """What this rank may still allocate on the current device. Collective."""
@@ -22,16 +28,13 @@ def free_bytes(comm: Comm) -> int:
 
 
 @contextmanager
-def explained(task: str) -> Iterator[None]:
+def explained() -> Iterator[None]:
     """NumPy's and CuPy's errors give the bytes that were needed. Add advice, and free the rest."""
     try:
         yield
     except MemoryError as error:
         # The traceback would hold every array of the unfinished work while the error is handled.
         traceback.clear_frames(error.__traceback__)
-        error.add_note(
-            f"amg: {task} ran out of memory on {current().name}, and has freed what it took. "
-            "A hierarchy needs some five times the bytes of A; aggressive_levels=1 makes it "
-            "smaller, cg and bicgstab need less than gmres, and more ranks share the load."
-        )
+        if _ADVICE not in getattr(error, "__notes__", ()):
+            error.add_note(_ADVICE)
         raise

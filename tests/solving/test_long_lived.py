@@ -59,7 +59,7 @@ def every_kind_of_use(device):
             pass
     solve(device, neumann(30), B, nullspace="constant")
     solve(device, central_flow(30, 3), B, transpose=True)
-    solve(device, diagonal(decades(900, 12, 0)) @ A, B)
+    solve(device, diagonal(units := decades(900, 12, 0)) @ A, units * B)
     try:
         solve(device, neumann(30), B)
     except amg.ConvergenceError:
