@@ -1,0 +1,65 @@
+"""Each launch runs the `check_` functions of one script in ranks/, since starting ranks is slow.
+
+To run some by hand: mpiexec -n 3 python tests/mpi/ranks/failures.py cpu 3 bad_matrices
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, has_gpu
+
+pytest.importorskip("mpi4py")
+SCRIPTS = Path(__file__).parent / "ranks"
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+pytestmark = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
+
+ENVIRONMENT = {
+    "MPIEXEC_TIMEOUT": "900",
+    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONPATH": os.pathsep.join([str(ROOT), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]),
+}
+
+
+def launch(script, device, splits):
+    """`splits` cuts the ranks into communicators: "5,2+3" is one of five, then two side by side."""
+    path = SCRIPTS / f"{script}.py"
+    ranks = sum(map(int, splits.split(",")[0].split("+")))
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, str(path), device, splits]
+    done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    checks = re.findall(r"^def check_(\w+)", path.read_text(), re.MULTILINE)
+    assert re.findall(r"^passed (\w+)", done.stdout, re.MULTILINE) == checks
+
+
+@pytest.mark.parametrize(
+    ("script", "splits"),
+    [
+        ("library", "5,2+3,1+1+1+1+1"),
+        ("scaling", "8,1+7,2+6,3+5,4+4"),
+        ("solver", "3"),
+        ("failures", "3"),
+        ("mechanics", "2"),
+    ],
+)
+def test_on_the_cpu(script, splits):
+    launch(script, "cpu", splits)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    ("script", "splits"),
+    [("library", "2"), ("scaling", "4,2+2"), ("solver", "2"), ("failures", "2")],
+)
+def test_on_a_shared_gpu(script, splits):
+    launch(script, "cuda", splits)
