@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from amg.levels import build_levels
 from amg.methods import resolve
 from amg.options import Options
 from amg.side import Origin, Side
+from amg.sparse.comm import collective_property
 from amg.sparse.matrix import Matrix
 from amg.sparse.storage import lay_out
 from amg.sparse.survey import row_norms, symmetry
@@ -58,7 +58,7 @@ class Multigrid:
         levels = build_levels(Level(A, norms, fine.symmetry, 0, options, fine.traits))
         return Multigrid(levels, self.given, origin)
 
-    @cached_property
+    @collective_property
     def backward(self) -> Side:
         """The side of A's plain transpose."""
         fine = self.levels[0]

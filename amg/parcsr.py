@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import scipy.sparse
 from amg import products
 from amg.sparse import algebra, dealing, rowwise
 from amg.sparse.canonical import to_library, values_of, without_zeros
-from amg.sparse.comm import Comm, wrap
+from amg.sparse.comm import Comm, collective_property, wrap
 from amg.sparse.dealing import count
 from amg.sparse.localising import global_arrays
 from amg.sparse.matrix import Matrix
@@ -204,7 +203,7 @@ class ParCSR:
             f"on {self._matrix.comm.size} rank(s) and {self.device}>"
         )
 
-    @cached_property
+    @collective_property
     def _times(self) -> products.VectorProducts:
         return products.VectorProducts(self._matrix)
 

@@ -18,6 +18,7 @@ from amg.krylov.gmres import Gmres
 from amg.krylov.richardson import Richardson
 from amg.level import Level
 from amg.sparse.algebra import transpose
+from amg.sparse.comm import collective_property
 from amg.sparse.csr import single
 from amg.sparse.spmv import Blocks, Operator
 from amg.sparse.storage import Scaling
@@ -82,7 +83,7 @@ class Side:
     def _rounded(self) -> Operator:
         return self.blocks.operator(self.cycle.dtype)
 
-    @cached_property
+    @collective_property
     def balance(self) -> Balance:
         return balance_of(self.matrix, self.norms)
 

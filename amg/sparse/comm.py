@@ -4,9 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
+newly_cached: ContextVar[list[tuple[Any, str]] | None] = ContextVar("cached", default=None)
+
+
+class collective_property(cached_property[T]):
+    """A cached value that ranks compute together. It is forgotten if the call that made it fails,
+    since only some ranks may have got that far."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is not None and (cached := newly_cached.get()) is not None:
+            cached.append((instance, str(self.attrname)))
+        return super().__get__(instance, owner)
 
 
 class Agreement:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.sparse.comm import SELF, Comm
+from amg.sparse.comm import SELF, Comm, collective_property
 from amg.sparse.csr import Csr
 from amg.sparse.halo import Halo
 from amg.sparse.partition import Numbering, Partition
@@ -105,12 +105,12 @@ class Matrix:
     def dtype(self) -> Any:
         return self.local.dtype
 
-    @cached_property
+    @collective_property
     def halo(self) -> Halo:
         """Collective on first use."""
         return Halo(self.columns, self.ghosts)
 
-    @cached_property
+    @collective_property
     def nnz(self) -> int:
         """Entries on all ranks. Collective on first use."""
         return self.comm.sum(self.local.nnz)

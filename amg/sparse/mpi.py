@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from amg.sparse.comm import SELF, Agreement, Comm
+from amg.sparse.comm import SELF, Agreement, Comm, newly_cached
 
 VECTORS, _EXPECTED, _UNEXPECTED = range(3)
 """Kinds of message. The last takes two tags."""
@@ -175,25 +175,29 @@ class MpiComm(Comm):
             return
         self._check_alive()
         self._alarm = alarm = self._side.Irecv(bytearray())
-        failure, alarms = None, []
+        failure, alarms, cached = None, [], list[tuple[Any, str]]()
+        token = newly_cached.set(cached)
         try:
             yield
         except BaseException as error:
             failure = error
+        newly_cached.reset(token)
         self._alarm = None
         alone = failure is not None and not isinstance(failure, (_Alarm, *joint))
         if alone:
             alarms = [self._side.Isend(b"", rank) for rank in range(self.size)]
-        self._side.Allreduce(MPI.IN_PLACE, senders := np.array([int(alone)]))
-        if not senders[0]:
+        senders = self._count_failures(alone)
+        if not senders:
             alarm.Cancel()
         alarm.Wait()
-        if senders[0]:
-            for _ in range(senders[0] - 1):
+        if senders:
+            for _ in range(senders - 1):
                 self._side.Recv(bytearray())
             MPI.Request.Waitall(alarms)
             self._settle()
             self._drain()
+            for owner, name in cached:
+                vars(owner).pop(name, None)
             failure = self._first(
                 self._side.allgather(_portable(failure) if alone else None), failure
             )
@@ -202,6 +206,10 @@ class MpiComm(Comm):
                 raise failure
             finally:
                 del failure  # a cycle through the traceback would keep a failed setup's memory
+
+    def _count_failures(self, failed: bool) -> int:
+        self._side.Allreduce(MPI.IN_PLACE, count := np.array([int(failed)]))
+        return int(count[0])
 
     def _settle(self) -> None:
         """A reduction cannot be cancelled, so the ranks that never came to it join it now."""

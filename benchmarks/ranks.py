@@ -1,0 +1,77 @@
+"""Two ranks of one thread against one rank of two threads, on the CPU suite's large systems.
+
+    python benchmarks/ranks.py [system ...] [--size N]
+
+A time runs from the rows in SciPy's form to the solution, and is the best of the warm runs.
+The exit status is 1 if two ranks take more than 1.25 times as long on any system.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import amg
+
+TARGET = 1.25
+LARGE = [name for name in amg.gallery.CASES if not name.endswith("-small")]
+
+
+def mpiexec(ranks: int, arguments: list[str], **environment: str) -> str:
+    """What a Python script prints when it runs on so many ranks."""
+    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
+    command = [launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", *arguments]
+    return subprocess.check_output(command, env=os.environ | environment, text=True)
+
+
+def measure(name: str, size: int | None, repeats: int) -> None:
+    from mpi4py import MPI
+
+    comm = MPI.COMM_WORLD
+    A, b, case = amg.gallery.load_distributed(name, size or "cpu", comm)
+    rows, runs = A.local_rows(), []
+    options = {"block_size": case.unknowns_per_node} if case.unknowns_per_node > 1 else {}
+    for _ in range(1 + repeats):
+        comm.Barrier()
+        start = time.perf_counter()
+        M = amg.setup(amg.ParCSR(rows, comm) if comm.size > 1 else rows, **options)
+        middle = time.perf_counter()
+        iterations = M.solve(b).iterations
+        end = time.perf_counter()
+        runs.append(comm.allreduce((end - start, middle - start, iterations), max))
+        del M
+    if comm.rank == 0:
+        print(json.dumps(min(runs[1:])))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("systems", nargs="*", default=LARGE)
+    parser.add_argument("--size", type=int, default=0, help="grid points a side")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.worker:
+        measure(given.systems[0], given.size, given.repeats)
+        return 0
+    print("Seconds: setup + solve (iterations)\n")
+    print("| system | 1 rank, 2 threads | 2 ranks, 1 thread | ratio |\n|---|---|---|---|")
+    worst = 0.0
+    for name in given.systems:
+        script = [__file__, name, "--worker", f"--size={given.size}", f"--repeats={given.repeats}"]
+        runs = [
+            json.loads(mpiexec(r, script, AMG_NUM_THREADS=str(2 // r)).splitlines()[-1])
+            for r in (1, 2)
+        ]
+        cells = [f"{setup:.2f} + {total - setup:.2f} ({steps})" for total, setup, steps in runs]
+        worst = max(worst, ratio := runs[1][0] / runs[0][0])
+        print(f"| {name} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
+    return int(worst > TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
