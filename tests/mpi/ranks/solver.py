@@ -124,7 +124,7 @@ def check_systems(comm):
     modes = amg.rigid_body_modes(np.indices((4, 4, 4)).reshape(3, -1).T + np.array([1.0, 0, 0]))
     for given in ({"block_size": 3}, {"near_nullspace": modes}):
         for empty in (None, 1):
-            solves(S, comm, empty, max_coarse=40, **given)
+            solves(S, comm, empty, max_coarse=40, smoother="chebyshev", **given)
 
 
 def check_transposed_solves_of_several_columns(comm):
