@@ -109,6 +109,8 @@ class _Parser:
             cause = ": ".join(filter(None, (error.context, error.problem)))
             if "'\\t'" in cause:
                 cause = "YAML takes spaces here, not a tab"
+            elif "\N{NO-BREAK SPACE}".encode() in text:
+                cause += "; the file has no-break spaces, which YAML takes for letters"
             raise ValueError(f"{self.place(error.problem_mark)}: {cause}") from None
         except (YAMLError, AssertionError) as error:  # ruamel asserts the version in %YAML
             cause = str(error).partition("\n")[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import math
 import re
@@ -159,9 +160,10 @@ def _source(owner: Item, entries: dict[str, Item]) -> Source:
 
 
 def _gallery(matrix: Item) -> dict[str, Any]:
-    if not (named := matrix.value.get("gallery")):
-        matrix.section("matrix", ("gallery", "n"))
-        raise matrix.error("matrix must be a file, or have `gallery:` and `n:` under it")
+    if not (named := matrix.value.get("gallery")) or named.value is None:
+        for key in difflib.get_close_matches("gallery", matrix.value.keys() - {"gallery"}, 1):
+            raise matrix.value[key].error(f"unknown key {key!r} in matrix; did you mean 'gallery'?")
+        raise matrix.error("matrix must be a file, or have a `gallery:` name and `n:` under it")
     with named.blamed():
         name = check_choice("gallery", named.plain(), gallery.CASES)
     parameters = inspect.signature(gallery.CASES[name].build, eval_str=True).parameters
