@@ -16,7 +16,6 @@ from amg.cli.run import parse
 from amg.cli.single import solve_once
 from amg.cli.terminal import Terminal
 from amg.cli.tuning import tune
-from amg.sparse.comm import SELF
 
 NOT_CONVERGED, BAD_INPUT, OUR_FAULT, INTERRUPTED = 1, 2, 3, 130
 
@@ -63,7 +62,11 @@ def solve(
             outputs.check_outputs(run.outputs, [file, *run.inputs()])
     name, description = machine.choose_device(run.device, comm)
     terminal.field("device", description)
-    record, failure = (tune if run.tuning else solve_once)(run, name, comm, terminal)
+    if run.tuning:
+        record, failure = tune(run, name, comm, terminal)
+    else:
+        with comm.guarded():
+            record, failure = solve_once(run, name, comm, terminal)
     with comm.agreeing():
         if comm.rank == 0 and "json" in run.outputs:
             outputs.write_text(run.outputs["json"], outputs.as_json(record))
@@ -104,14 +107,13 @@ def _message(error: Exception) -> str | None:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and give its exit status. A fault in the input takes one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    comm, terminal = SELF, Terminal(True)
+    terminal = Terminal(True)
 
     def show_warning(message: object, *_: object) -> None:
         terminal.complain("warning", message)
 
     try:
-        comm = machine.world()
-        terminal.speaks = comm.rank == 0
+        terminal.speaks = machine.world().rank == 0
         with warnings.catch_warnings():
             warnings.showwarning = show_warning  # type: ignore[assignment]
             command = typer.main.get_command(app)
@@ -119,13 +121,8 @@ def main(arguments: list[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except Exception as error:
-        alone = not machine.all_arrive(comm)
-        terminal.speaks |= alone
         if message := _message(error):
-            terminal.complain("error", f"rank {comm.rank}: " * alone + message)
+            terminal.complain("error", message)
         elif terminal.speaks:
             traceback.print_exc()
-        status = BAD_INPUT if message else OUR_FAULT
-        if alone:
-            machine.abort(comm, status)
-        return status
+        return BAD_INPUT if message else OUR_FAULT

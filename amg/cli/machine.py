@@ -4,14 +4,12 @@ import ctypes
 import importlib.util
 import os
 import sys
-import time
 
 from amg.cli.terminal import counted
 from amg.sparse.comm import SELF, Comm, wrap
 from amg.warp import gpu_count, select
 
 _LAUNCHED = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
-_PATIENCE = 20.0
 
 
 def world() -> Comm:
@@ -26,26 +24,6 @@ def world() -> Comm:
     if MPI.COMM_WORLD.size == 1 < started:  # each would solve it all, and write the same files
         raise ValueError(f"this mpiexec is not that of {MPI.get_vendor()[0]}, which mpi4py uses")
     return wrap(MPI.COMM_WORLD)
-
-
-def all_arrive(comm: Comm) -> bool:
-    """Whether the other ranks have failed too, or are still waiting for this one."""
-    if comm.size == 1:
-        return True
-    from mpi4py import MPI
-
-    # Not on `comm`, where the others may be inside some other collective call.
-    barrier, deadline = MPI.COMM_WORLD.Ibarrier(), time.monotonic() + _PATIENCE
-    while not (arrived := barrier.Test()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return arrived
-
-
-def abort(comm: Comm, status: int) -> None:
-    if comm.size > 1:
-        from mpi4py import MPI
-
-        MPI.COMM_WORLD.Abort(status)
 
 
 def why_no_gpu() -> str | None:

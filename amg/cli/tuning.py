@@ -74,18 +74,17 @@ def tune(
     tried = candidates(run.settings, tuning)
     block_size = math.lcm(*(c.settings["amg"].get("block_size", 1) for c in tried))
     for source in run.sources:
-        with terminal.working(f"loading {source.name}"):
+        with terminal.working(f"loading {source.name}"), comm.guarded():
             problem = Problem(source, comm, device, block_size)
         terminal.field("matrix", f"{source.name}: {problem.A.shape[0]:,} rows")
         terminal.field("b", problem.origins["b"])
         for number, candidate in enumerate(tried, 1):
             with terminal.working(f"{source.name}: candidate {number} of {len(tried)}"):
                 try:
-                    measure = _measure(problem, candidate.settings, device, tuning.repeats)
+                    with comm.guarded(amg.ConvergenceError):
+                        measure = _measure(problem, candidate.settings, device, tuning.repeats)
                     candidate.measures.append(measure)
                 except (amg.ConvergenceError, ValueError, MemoryError) as error:
-                    if isinstance(error, MemoryError) and comm.size > 1:
-                        raise  # the other ranks do not know of it
                     where = f"{source.name}: " * (len(run.sources) > 1)
                     candidate.failures.append(f"{where}{error}")
     tried = ranked(tried, tuning.solves_per_setup)

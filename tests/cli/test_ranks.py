@@ -62,10 +62,9 @@ def test_a_rank_that_fails_alone_ends_the_others(launch, A):
     script = (
         "import amg.cli, amg.cli.machine as m\n"
         "def fail(*_, **__): raise MemoryError('no room')\n"
-        "m._PATIENCE = 0.1\n"
         "if m.world().rank: amg.setup = fail\n"
         "raise SystemExit(amg.cli.main())"
     )
     done = launch(2, "solve", "A.mtx", "--device=cpu", program=("-c", script))
-    assert done.returncode != 0
-    assert "amg: error: rank 1: no room" in done.stderr
+    assert done.returncode == 2
+    assert done.stderr.count("amg: error:") == done.stderr.count("no room") == 1
