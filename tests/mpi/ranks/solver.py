@@ -127,6 +127,19 @@ def check_systems(comm):
             solves(S, comm, empty, max_coarse=40, smoother="chebyshev", **given)
 
 
+def check_aggregation_is_that_of_one_process(comm):
+    S = amg.gallery.elasticity(6)
+    modes = amg.rigid_body_modes(np.indices((6, 6, 6)).reshape(3, -1).T)
+    A = spread(S, comm, 1)
+    ours = amg.setup(A, near_nullspace=mine(A, modes), **PLAIN)
+    alone = amg.setup(local(S), near_nullspace=modes, **PLAIN)
+    aggregates = whole(ours.levels[0].aggregates, comm)
+    np.testing.assert_array_equal(aggregates, host(alone.levels[0].aggregates))
+    b = np.random.default_rng(0).random(S.shape[0])
+    expected = host(alone @ local(b))
+    assert abs(whole(ours @ mine(A, b), comm) - expected).max() < 1e-4 * abs(expected).max()
+
+
 def check_transposed_solves_of_several_columns(comm):
     S = amg.gallery.convection(7)
     A, (B, X0) = spread(S, comm), random_values(np.random.default_rng(0), (2, 343, 2))
