@@ -38,7 +38,7 @@ def transfer(level: Level) -> Transfer:
         P = interpolation(level, options, test, S, first, splitting)
     del test, S, first
     with phase("transpose"):
-        R = transpose(P, conjugate=level.symmetry != "symmetric")
+        R = transpose(P, level.symmetry != "symmetric", counted=True)
     traits = {name: splitting.restrict(values) for name, values in level.traits.items()}
     return Transfer(P, R, traits, splitting.points, options)
 

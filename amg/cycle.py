@@ -34,30 +34,34 @@ class Cycle:
         self, levels: list[Level], dtype: Any, blocks: Blocks, forward: Cycle | None = None
     ) -> None:
         self.dtype, self.kind = dtype, levels[0].options.cycle
-        self.stages: list[Stage] = []
-        live = None
-        for k, level in enumerate(levels):
+        last, dense = levels[-1], None
+        direct = last.A.rows.total <= last.options.max_coarse
+        coarsest_A = transpose(last.A) if forward else last.A
+        if direct and len(levels) == 1:
+            dense = coarsest.as_dense(coarsest_A)
+        # From coarse to fine, so that a GPU has its longest work while the host inverts.
+        self.stages = [Stage()] * len(levels)
+        for k in reversed(range(len(levels) - direct)):
+            level = levels[k]
             A = transpose(level.A) if forward else level.A
-            d = level.norms.d
-            if level.P is None and A.rows.total <= level.options.max_coarse:
-                inverse = Blocks(coarsest.inverse(A, live)).operator(dtype, None, d)
-                self.stages.append(Stage(inverse=inverse))
-                break
             system = System(A, level.norms, dtype, None if k else blocks)
             if forward:
-                stage = Stage(forward.stages[k].smoother.transposed(system))
+                smoother = forward.stages[k].smoother.transposed(system)
             else:
                 level.options = options = defaults.for_smoothing(level)
-                stage = Stage(SMOOTHERS[options.smoother](system, level, *options.sweeps))
+                smoother = SMOOTHERS[options.smoother](system, level, *options.sweeps)
+            self.stages[k] = Stage(smoother)
             if level.P and level.R:
                 P, R = (transpose(level.R), transpose(level.P)) if forward else (level.P, level.R)
-                live = restriction_scales(R, d, levels[k + 1].norms.scale)
-                stage = stage._replace(
-                    R=Blocks(R, ragged=True).operator(dtype, live, d),
-                    P=Blocks(P).operator(dtype),
-                    over_correction=level.options.over_correction,
-                )
-            self.stages.append(stage)
+                live = restriction_scales(R, level.norms.d, levels[k + 1].norms.scale)
+                if direct and dense is None:
+                    dense = coarsest.as_dense(coarsest_A, live)
+                down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
+                up = Blocks(P, ragged=P.local.length < 2.4).operator(dtype)
+                self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
+        if dense is not None:
+            inverse = Blocks(coarsest.inverse(dense, last.A.rows))
+            self.stages[-1] = Stage(inverse=inverse.operator(dtype, None, last.norms.d))
 
     def apply(self, b: Array, k: int = 1, dot: Dot | None = None) -> Array:
         """An approximate solution for k interleaved right-hand sides that are scaled by rows.

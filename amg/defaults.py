@@ -16,7 +16,7 @@ def for_hierarchy(options: Options) -> Any:
         smoother="gauss-seidel" if on_cpu else "chebyshev",
         cycle="v",
         max_levels=25,
-        max_coarse=150,
+        max_coarse=150 if on_cpu else 200,
         precision="mixed",
     )
 
@@ -25,30 +25,35 @@ def for_coarsening(level: Level) -> Any:
     """For classical AMG."""
     if level.census is None:
         level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
-    opposing, weakest, length = level.census
+    opposing, weakest, neighbours, length = level.census
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
     skewed = opposing > 0.08 and length <= 16
+    # With few neighbours, multipass is nearly piecewise constant and two stages cost little.
+    two_stage = neighbours < 4.5 and level.A.rows.total > 2**19
+    # Lumping a coupling that is weak on the finest level can cut a region loose.
+    lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
     return level.options.filled(
-        theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.2,
+        theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,
         aggressive_levels=0 if skewed else 1,
         aggressive_paths=1,
-        aggressive_interp="multipass",
+        aggressive_interp="ext+e" if two_stage else "multipass",
         interp="ext+e",
-        max_elements=4,
+        max_elements=3 if two_stage and level.depth == 0 and not skewed else 4,
         trunc_factor=0.0,
-        # Lumping a coupling that is weak on the finest level can cut a region loose.
-        drop_tolerance=min(0.01, weakest / 3) if weakest > 0.006 else 0.0,
+        drop_tolerance=min(0.01, weakest / 3) if lumps else 0.0,
     )
 
 
 def for_smoothing(level: Level) -> Any:
-    options = level.options
+    options, factor = level.options, 1.0
+    classical = options.method == "classical" and level.P
     sweeps = 2 if options.smoother == "chebyshev" else 1
-    factor = 1.0
-    # Multipass gives smooth errors too much energy on the coarse level, and so corrects too little.
-    if options.method == "classical" and level.symmetry == "hermitian" and level.P:
-        if level.depth < options.aggressive_levels and options.aggressive_interp == "multipass":
-            factor = 1.2
+    if classical and not options.aggressive_levels and level.depth < 2:
+        sweeps = 1
+    # Sparse interpolation gives smooth errors too much energy, and so corrects too little.
+    if classical and level.symmetry == "hermitian" and options.aggressive_levels:
+        aggressive = level.depth < options.aggressive_levels
+        factor = 1.25 if aggressive and options.aggressive_interp == "multipass" else 1.1
     return options.filled(sweeps=(sweeps, sweeps), over_correction=factor)

@@ -118,7 +118,9 @@ class Options:
     def filled(self, **defaults: Any) -> Options:
         """These options, with `defaults` for those that are not given."""
         options = object.__new__(Options)
-        vars(options).update(vars(self) | defaults | self.given())
+        values = vars(options)
+        values.update(vars(self))
+        values.update([item for item in defaults.items() if values[item[0]] is None])
         return options
 
 

@@ -148,7 +148,9 @@ def measure(prepare: Callable[[Any, Any], Run], A: Any, repeats: int) -> tuple[f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="the systems to run; all by default")
-    parser.add_argument("--folder", type=Path, default=Path(__file__).parents[2] / "shared/matrices")
+    parser.add_argument(
+        "--folder", type=Path, default=Path(__file__).parents[2] / "shared/matrices"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
@@ -160,7 +162,9 @@ def main() -> None:
     print(f"| system | rows | {' | '.join(columns)} | ratio |\n{'|---' * (len(columns) + 3)}|")
     for name in arguments.names or paths:
         A = sp.csr_array(amg.read(paths[name]).A)
-        times, cells = zip(*(measure(p, A, arguments.repeats) for p in columns.values()), strict=True)
+        times, cells = zip(
+            *(measure(p, A, arguments.repeats) for p in columns.values()), strict=True
+        )
         peer = min(times[1:], default=math.inf)
         ratio = f"{peer / times[0]:.1f}" if peer < math.inf else "-"
         print(f"| {name} | {A.shape[0]} | {' | '.join(cells)} | {ratio} |", flush=True)

@@ -1,16 +1,12 @@
 """A C/F splitting and the numbers of its coarse points."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from amg.coarsen.strength import Strength
 from amg.sparse.csr import Csr
 from amg.sparse.halo import gather
 from amg.sparse.matrix import NO_GHOSTS, Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import nonzero
-from amg.sparse.selection import Picks, sift
 from amg.warp import Array, empty, put, to_host
 
 
@@ -46,20 +42,3 @@ class Splitting:
 
     def restrict(self, values: Array) -> Array:
         return None if values is None else gather(values, self.points)
-
-
-class _StrongCoarse(NamedTuple):
-    test: Strength
-    index: Array
-
-    def picks(self, row: int) -> Picks:
-        for j, a, live in self.test.A.steps(row):
-            column = self.index[j]
-            yield live & (column >= 0) & self.test.strong(row, j, a), column, a
-
-
-def strong_coarse(A: Matrix, test: Strength, splitting: Splitting) -> Matrix:
-    """The strong entries of A in coarse columns."""
-    rule, rows = _StrongCoarse(test.reading(A), splitting.index), A.readable
-    nnz = 0.7 * splitting.share * rows.nnz
-    return splitting.matrix(sift(rule, A.local, splitting.n_cols, A.dtype, rows.length, nnz))

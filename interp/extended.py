@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.coarsen.splitting import Splitting, strong_coarse
+from amg.coarsen.splitting import Splitting
 from amg.coarsen.strength import Strength
 from amg.interp.truncation import Limits
 from amg.sparse.algebra import with_ghost_rows
 from amg.sparse.assembly import Work, assemble
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.selection import Picks, select
+from amg.sparse.selection import Picks, select, sift
 from amg.sparse.table import Table
 from amg.warp import (
     Array,
@@ -19,31 +19,35 @@ from amg.warp import (
     cast,
     current,
     empty,
-    kernel,
     leader,
     put,
     real,
     sync,
     team_sum,
-    teams,
     zeros,
 )
 
 
-@kernel
-def _strong_sums(n: int, test: Strength, index: Array, sums: Array) -> None:
-    """beta, the sum of a row's strong coarse entries, and mu, the mean of its strong fine ones."""
-    for row in teams(n):
-        zero = cast(sums, 0)
+class _StrongCoarse(NamedTuple):
+    """The strong coarse entries. On the way `sums` gets theirs, beta, and mu, the mean of the
+    strong fine ones."""
+
+    test: Strength
+    index: Array
+    sums: Array
+
+    def picks(self, row: int) -> Picks:
+        zero = cast(self.sums, 0)
         beta, fine, count = zero, zero, 0
-        for j, a in test.A.entries(row):
-            strong, coarse = test.strong(row, j, a), index[j] >= 0
-            beta += a if strong & coarse else zero
-            fine += a if strong & (not coarse) else zero
-            count += 1 if strong & (not coarse) else 0
+        for j, a, live in self.test.A.steps(row):
+            column, strong = self.index[j], live & self.test.strong(row, j, a)
+            beta += a if strong & (column >= 0) else zero
+            fine += a if strong & (column < 0) else zero
+            count += 1 if strong & (column < 0) else 0
+            yield strong & (column >= 0), column, a
         beta, fine, count = team_sum(beta), team_sum(fine), team_sum(count)
         if leader():
-            sums[2 * row], sums[2 * row + 1] = beta, fine / cast(sums, max(count, 1))
+            self.sums[2 * row], self.sums[2 * row + 1] = beta, fine / cast(self.sums, max(count, 1))
 
 
 class _Extended(NamedTuple):
@@ -107,9 +111,10 @@ def extended(
 ) -> Matrix:
     """P, or only its listed `rows`."""
     local, halo = A.local, A.halo
-    sources = with_ghost_rows(strong_coarse(A, test, splitting), halo)
-    sums = empty(2 * local.n_cols, A.dtype)
-    _strong_sums(local.n_rows, test.reading(A), splitting.index, sums, length=A.readable.length)
+    sums, guess = empty(2 * local.n_cols, A.dtype), 0.7 * splitting.share * local.nnz
+    rule = _StrongCoarse(test.reading(A), splitting.index, sums)
+    strong = sift(rule, local, splitting.n_cols, A.dtype, A.readable.length, guess)
+    sources = with_ghost_rows(splitting.matrix(strong), halo)
     halo.update(sums, 2)
     neighbours = None
     if kind == "ext+i":

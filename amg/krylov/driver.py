@@ -84,6 +84,7 @@ class _Iteration:
     def run(self, pace: _Pace) -> Status | None:
         """Step until the method believes it is done or ends (None), or is seen to fail."""
         job, frame, method = self.job, self.frame, self.method
+        frame.bounds = job.bounds
         self.kept_excess = excess = job.excess()
         frame.finish_columns(done := excess <= 1)
         # Past rounding, a recurrence only parts from the true residual.

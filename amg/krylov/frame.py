@@ -96,6 +96,9 @@ class Frame:
         self.A, self.cycle, self.comm, self.k, self.n = A, cycle, comm, k, scale.size
         self.dtype, self.cycle_dtype, self.weights = dtype, cycle_dtype, weights
         self.x = self.vector(scale.dtype)
+        self.bounds = np.zeros((2, k))
+        """What the norms of the run in progress have to meet."""
+        self._ahead: np.ndarray | None = None
         self.sums = Sums(FREE + 8, scale.dtype, comm, k)
         self.residual = Residual(self.vector(), scale, self.vector(cycle_dtype))
 
@@ -104,14 +107,22 @@ class Frame:
 
     def start(self, r: Array) -> None:
         """Take r, divided by its size, for the residual."""
-        sums = self.sums
+        sums, self._ahead = self.sums, None
         measure(r, self.residual.scale, sums)
         sums.collect(_normalise(self.n, r, self.residual, sums.slots), PLAIN, 2)
 
     def norms(self) -> np.ndarray:
         """The plain and the row-scaled norm of each column's residual, once they are reduced."""
-        self.totals = totals = self.sums.read().real
+        self.totals = totals = (self.sums.read() if self._ahead is None else self._ahead).real
+        self._ahead = None
         return totals[SIZE] * np.sqrt(totals[PLAIN : SCALED + 1])
+
+    def read_ahead(self) -> bool:
+        """Fetch what `norms` will give, and say quickly whether any is still above its bound."""
+        self._ahead = totals = self.sums.read()
+        sizes, *squares = totals[: SCALED + 1].real.tolist()
+        pairs = zip(squares, self.bounds.tolist(), strict=True)
+        return any(s * q**0.5 > b for row in pairs for s, q, b in zip(sizes, *row, strict=True))
 
     def finish_columns(self, done: np.ndarray) -> None:
         for column in np.flatnonzero(done):
@@ -142,11 +153,14 @@ class Method(ABC):
         `step` moves x and leaves the rank's part of the norms. To save a reduction they travel
         with the first of the next `prepare`; a single process has no need to wait for that.
         """
+        frame = self.frame
         prepare()
         while True:
             step()
-            if self.frame.comm.size == 1:
+            # If another step is plainly due, a GPU starts on it while the host takes stock.
+            if frame.comm.size > 1 or frame.read_ahead():
+                prepare()
                 yield
-            prepare()
-            if self.frame.comm.size > 1:
+            else:
                 yield
+                prepare()

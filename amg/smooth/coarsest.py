@@ -1,18 +1,22 @@
 """The dense (pseudo-)inverse of a level of a few hundred rows at most."""
 
 import functools
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import threadpoolctl
 
-from amg.sparse.algebra import moved
-from amg.sparse.matrix import GlobalRows, Matrix
-from amg.warp import Array, to_host
+from amg.sparse.algebra import moved, moved_vector
+from amg.sparse.csr import Csr
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Partition
+from amg.warp import Array, kernel, put, read, teams, zeros
 
 SINGULAR = 1e-11
 """A singular value of the scaled matrix below this is rounding, and is taken for zero."""
 _BALANCING = 50
+_THREADED = 64  # rows, past which LAPACK may wake its threads
 
 
 @functools.cache
@@ -49,23 +53,39 @@ def _pseudo_inverse(dense: np.ndarray) -> np.ndarray:
     return right[:, None] * np.linalg.pinv(left[:, None] * dense * right, SINGULAR) * left
 
 
-def inverse(A: Matrix, live: Array = None) -> Matrix:
-    """A's inverse on its partition. Rows where `live` is zero are rounding noise, and left out."""
-    n, comm = A.rows.total, A.comm
-    alone = A.rows.merged(n + 1)
-    mine = moved(A, alone, alone).global_rows()
-    alive = np.concatenate(comm.allgather(to_host(live) != 0)) if live is not None else True
-    dense = np.zeros((alone.owned, alone.owned), A.dtype)
-    if alone.owned:
-        dense[np.repeat(np.arange(n), mine.lengths), mine.cols] = mine.vals
-        # What is left out is stood in for by the identity, so that the rest may be regular.
-        dead = np.flatnonzero(~(alive & np.isfinite(dense).all(1) & dense.any(1)))
+@kernel
+def _spread(n: int, A: Csr, live: Array, dense: Array) -> None:
+    for row in teams(n):
+        if live is None or live[row] != 0:
+            for j, a in A.entries(row):
+                dense[row * n + j] = a
+
+
+def as_dense(A: Matrix, live: Array = None) -> np.ndarray:
+    """A on the host of one rank. Rows where `live` is zero are rounding noise, and left empty."""
+    alone = A.rows.merged(A.rows.total + 1)
+    local, n = moved(A, alone, alone).local, alone.owned
+    live = None if live is None else moved_vector(live, A.rows, alone)
+    dense = zeros(n * n, A.dtype)
+    _spread(n, local, live, dense, length=local.length)
+    return read(dense).reshape(n, n)
+
+
+def inverse(dense: np.ndarray, rows: Partition) -> Matrix:
+    """The inverse of what `as_dense` gave, on the matrix's own `rows`. Empty rows are left out."""
+    alone, n = rows.merged(rows.total + 1), len(dense)
+    # What is left out is stood in for by the identity, so that the rest may be regular.
+    if (dead := np.flatnonzero(~(np.isfinite(dense).all(1) & dense.any(1)))).size:
         dense[dead], dense[:, dead] = 0, 0
         dense[dead, dead] = 1
-        # LAPACK's threads gain nothing at this size, and would spin against ours afterwards.
-        with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-            dense = _pseudo_inverse(dense)
+    # LAPACK's threads gain nothing at this size, and would spin against ours afterwards.
+    serial = _libraries().limit(limits=1, user_api="blas") if n > _THREADED else nullcontext()
+    with serial, np.errstate(all="ignore"):
+        dense = _pseudo_inverse(dense) if n else dense
+    if dead.size:
         dense[dead], dense[:, dead] = 0, 0
-    owned = alone.owned
-    rows = GlobalRows(np.full(owned, n), np.tile(np.arange(n), owned), dense.ravel())
-    return moved(Matrix.from_global(rows, alone, alone), A.rows, A.rows)
+    cols = np.empty((n, n), np.int32)
+    cols[:] = np.arange(n)
+    indptr = put(np.arange(n + 1) * n, np.int32)
+    local = Csr.packed(indptr, put(cols.ravel()), put(dense.ravel()), n)
+    return moved(Matrix(local, alone, alone), rows, rows)

@@ -50,8 +50,11 @@ def triple_product(R: Matrix, A: Matrix, P: Matrix) -> Matrix:
     return Matrix(local, R.rows, P.columns, P.ghosts).without_idle_ghosts()
 
 
-def transpose(A: Matrix, conjugate: bool = False) -> Matrix:
-    """Each owner of a ghost column is sent its part of the rows, and transposes it with its own."""
+def transpose(A: Matrix, conjugate: bool = False, counted: bool = False) -> Matrix:
+    """Each owner of a ghost column is sent its part of the rows, and transposes it with its own.
+
+    `counted` vouches for the local `nnz`, which saves the wait for a count.
+    """
     numbers, received = A.ghosts[:0], []
     if not A.halo.idle:
         boundary = A.boundary()
@@ -68,7 +71,9 @@ def transpose(A: Matrix, conjugate: bool = False) -> Matrix:
         numbers = np.concatenate([numbers, *(rows for rows, _ in incoming)])
         received = [part for _, part in incoming]
     local = _appended(A, GlobalRows.join(received, A.dtype)).local if received else A.local
-    T = local_transpose.transpose(local, A.columns.owned, conjugate)
+    T = local_transpose.transpose(
+        local, A.columns.owned, conjugate, local.nnz if counted and A.halo.idle else None
+    )
     return Matrix(T, A.columns, A.rows, numbers)
 
 

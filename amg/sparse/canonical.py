@@ -13,15 +13,16 @@ from amg.sparse.sorting import sort_rows
 from amg.warp import (
     Array,
     cast,
+    counters,
     current,
     kernel,
     lanes,
     lockstep,
     on_gpu,
     put,
+    read,
     tally_max,
     teams,
-    to_host,
     zeros,
 )
 
@@ -154,9 +155,9 @@ def checked_rows(
 
 
 def _faults(A: Csr, name: str, first_row: int) -> np.ndarray:
-    found = zeros(5, np.int64)
+    found = counters(5)
     _find_faults(A.n_rows, A, found, length=A.length)
-    faults = to_host(found)
+    faults = read(found)
     causes = ("a broken row pointer", "a column index out of range", "a NaN or an infinity")
     for mark, cause in zip(faults, causes, strict=False):
         if mark:

@@ -42,7 +42,11 @@ class Csr(NamedTuple):
     @property
     def length(self) -> float:
         """The mean entries a row, and above zero, as a launch wants it."""
-        return max(self.nnz, 1) / max(self.start.size, 1)
+        return (self.nnz or 1) / (self.start.size or 1)
+
+    @property
+    def graph(self) -> Csr:
+        return Csr(self.start, self.stop, self.cols, None, self.n_cols, self.nnz)
 
     def row_range(self, first: int, last: int) -> Csr:
         """A view of consecutive rows, with its share of `nnz` as an estimate."""

@@ -5,8 +5,19 @@ from typing import NamedTuple
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.selection import Picks, sift
-from amg.sparse.survey import row_norms
-from amg.warp import Array, cast, leader, team_sum
+from amg.warp import Array, cast, empty, kernel, lanes, leader, team_sum, teams
+
+
+@kernel
+def _diagonal(n: int, A: Csr, diagonal: Array) -> None:
+    for row in teams(n):
+        found = cast(diagonal, 0)
+        for k in lanes(A.start[row], A.stop[row]):
+            if A.cols[k] == row:
+                found = A.vals[k]
+        found = team_sum(found)
+        if leader():
+            diagonal[row] = found
 
 
 class _Large(NamedTuple):
@@ -36,7 +47,9 @@ def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> M
     """
     if not tolerance:
         return A
-    local, diagonal = A.local, A.halo.extend(row_norms(A.local).diagonal)
+    local, diagonal = A.local, empty(A.local.n_cols, A.dtype)
+    _diagonal(local.n_rows, local, diagonal, length=local.length)
+    A.halo.update(diagonal)
     funcs = None if funcs is None else A.halo.extend(funcs)
     rule = _Large(local, diagonal, tolerance * (1 - 3.1e-9), funcs)
     sparser = sift(rule, local, local.n_cols, A.dtype, local.length)

@@ -43,7 +43,10 @@ class Ell(NamedTuple):
     n_rows: int
     nnz: int
 
-    length = 1.0  # as a launch wants it: lanes are not to share a row
+    @property
+    def length(self) -> float:
+        """As a launch wants it: lanes are not to share a row."""
+        return 1.0
 
     @property
     def dtype(self) -> Any:
@@ -74,7 +77,13 @@ class Masked(NamedTuple):
     n_cols: int
     nnz: int
 
-    length = 1.0
+    @property
+    def length(self) -> float:
+        return 1.0
+
+    @property
+    def graph(self) -> "Masked":
+        return self
 
     @property
     def n_rows(self) -> int:

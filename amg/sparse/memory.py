@@ -11,8 +11,8 @@ from amg.sparse.comm import Comm
 from amg.warp import current
 
 _ADVICE = (
-    "amg ran out of memory, and has freed what it took. A hierarchy needs some five times the bytes "
-    "of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, and more "
+    "amg ran out of memory, and has freed what it took. A hierarchy needs some five times the "
+    "bytes of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, and more "
     "ranks share the load."
 )
 

@@ -22,7 +22,7 @@ class Partition:
 
     @classmethod
     def of(cls, owned: int, comm: Comm) -> Partition:
-        counts = comm.counts(owned).tolist()
+        counts = comm.counts(owned).tolist() if comm.size > 1 else [int(owned)]
         check_count(max(counts), "rows")
         return cls(np.array([0, *itertools.accumulate(counts)], np.int64), comm)
 
@@ -51,7 +51,9 @@ class Partition:
         return dict(enumerate(map(slice, self.offsets[:-1], self.offsets[1:])))
 
     def same(self, other: Partition) -> bool:
-        return self.comm is other.comm and np.array_equal(self.offsets, other.offsets)
+        return self is other or (
+            self.comm is other.comm and np.array_equal(self.offsets, other.offsets)
+        )
 
     def split(self, numbers: np.ndarray) -> dict[int, slice]:
         """The part of some sorted global numbers that each of their owners has."""
@@ -63,6 +65,8 @@ class Partition:
 
     def merged(self, least: int) -> Partition:
         """The same numbers on fewer ranks, which own `least` of them or more on average."""
+        if self.comm.size == 1:
+            return self
         holders = np.flatnonzero(np.diff(self.offsets))
         wanted = max(1, self.total // least)
         if holders.size <= wanted:

@@ -13,6 +13,7 @@ from amg.sparse.csr import check_count
 from amg.warp import (
     Array,
     cast,
+    counters,
     current,
     empty,
     kernel,
@@ -28,6 +29,7 @@ from amg.warp import (
 
 _SMALLEST_TILE = 256
 _MOST_TILES = 4096
+_ONE_LAUNCH = 2**14
 
 
 @kernel
@@ -43,13 +45,21 @@ def _sum_tiles(tiles: int, size: int, n: int, counts: Array, sums: Array) -> Non
 
 @kernel
 def _scan_tiles(
-    tiles: int, size: int, n: int, counts: Array, sums: Array, store: Any, out: Array
+    tiles: int,
+    size: int,
+    n: int,
+    counts: Array,
+    sums: Array,
+    each: int,
+    store: Any,
+    out: Array,
+    total: Array,
 ) -> None:
-    """The total goes after the tiles' sums."""
+    """`sums` has `each` numbers for a tile, which add up to its total."""
     for tile in teams(tiles):
         running = int64(0)
-        for before in lanes(0, tile):
-            running += sums[before]
+        for k in lanes(0, tile * each):
+            running += sums[k]
         running = team_sum(running)
         for k, live in lockstep(tile * size, tile * size + min(size, n - tile * size)):
             count = counts[k] if live else cast(counts, 0)
@@ -58,7 +68,7 @@ def _scan_tiles(
                 store(out, k, running + before, count)
             running += step
         if leader() and tile == tiles - 1:
-            sums[tiles] = running
+            total[0] = running
 
 
 def _places(count: Any, counts: Array) -> tuple[Any, Any]:
@@ -83,11 +93,14 @@ def _scan(counts: Array, store: Any, out: Any) -> Array:
     """The total, in an array on the device."""
     n, warp = counts.size, current().warp
     size = max(_SMALLEST_TILE, -(-n // (_MOST_TILES * 32)) * 32) if warp > 1 else max(2**14, n >> 7)
-    tiles = -(-n // size)
-    sums = empty(tiles + 1, np.int64)
-    _sum_tiles(max(tiles - 1, 0), size, n, counts, sums, length=size, width=warp)
-    _scan_tiles(tiles, size, n, counts, sums, store, out, length=size, width=warp)
-    return sums[tiles:]
+    tiles, total = -(-n // size), counters(1)
+    # A few tiles save a launch by each adding up all that comes before it.
+    before, each = counts, size
+    if n > _ONE_LAUNCH:
+        before, each = empty(tiles, np.int64), 1
+        _sum_tiles(tiles - 1, size, n, counts, before, length=size, width=warp)
+    _scan_tiles(tiles, size, n, counts, before, each, store, out, total, length=size, width=warp)
+    return total
 
 
 def _counted(counts: Array, store: Any, out: Any) -> int:

@@ -106,7 +106,7 @@ def sift(
     n, size, status = source.n_rows, source.cols.size, counters(2)
     bounds = empty(n, np.int32), empty(n, np.int32)
     out = Csr(*bounds, empty(size, np.int32), values(size, dtype), n_cols, 0)
-    _sift(n, rule, source._replace(vals=None), out, status, length=WRITING * length)
+    _sift(n, rule, source.graph, out, status, length=WRITING * length)
     return out._replace(nnz=int(read(status)[1] if nnz is None else nnz))
 
 

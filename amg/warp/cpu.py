@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 
 from amg.warp import cache, language
+from amg.warp.arguments import Variants
 from amg.warp.device import Action, Device, Launch
-from amg.warp.kernel import Kernel, flatten
+from amg.warp.kernel import Kernel
 from amg.warp.lowering import Lowering
 from amg.warp.symbols import Symbol
 
@@ -37,7 +38,6 @@ _KNOWN: dict[Any, Any] = {
     language.last_item: Symbol("last"),
 }
 _HERE = Path(__file__).parent
-_compiled: dict[tuple[Any, ...], tuple[Any, int, struct.Struct]] = {}
 # Not every threading layer of Numba takes two callers, so a second caller runs its kernels
 # serially. A forked child does too, by finding the lock taken for good.
 _threads_in_use = threading.Lock()
@@ -126,11 +126,9 @@ class Cpu(Device):
         group: int,
         groups: int,
     ) -> Launch:
-        key: list[Any] = [kernel]
-        values: list[Any] = []
-        flatten(args, np.ndarray, id, key, values)
-        if (code := _compiled.get(signature := tuple(key))) is None:
-            code = _compiled[signature] = _compile(kernel, args)
+        if (variants := kernel.variants.get("cpu")) is None:
+            variants = kernel.variants["cpu"] = Variants(np.ndarray, "id({})")
+        code, values = variants.find(args) or variants.add(args, lambda: _compile(kernel, args))
         n = args[0]
         groups = groups or max(1, min(n, _MOST_GROUPS, int(n * (length + 1)) // _GRAIN))
         return Launch(code, groups, values, args)

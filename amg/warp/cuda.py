@@ -1,7 +1,6 @@
 """The GPU: CuPy transpiles each kernel and NVRTC compiles it. Work goes to the current stream."""
 
 import functools
-import operator
 import struct
 import threading
 from collections.abc import Callable, Iterator
@@ -15,8 +14,9 @@ import numpy as np
 from cupy.cuda import driver, runtime
 
 from amg.warp import cache, cupy_words, language, teamwork
+from amg.warp.arguments import Variants
 from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
-from amg.warp.kernel import Kernel, flatten
+from amg.warp.kernel import Kernel
 from amg.warp.lane_device import LaneDevice
 from amg.warp.lowering import Lowering
 
@@ -24,7 +24,7 @@ _WORDS = 512  # of a launch's arguments, or of a quick read
 
 
 class _Buffers(threading.local):
-    """Each thread's own staging memory: CuPy's calls would spend longer than a small kernel runs."""
+    """Each thread's own staging memory: CuPy's calls take longer than a small kernel runs."""
 
     def __init__(self) -> None:
         self.words = np.empty(_WORDS, np.int64)
@@ -38,8 +38,6 @@ class _Buffers(threading.local):
 
 
 _buffers = _Buffers()
-_address = operator.attrgetter("data.ptr")
-_compiled: dict[tuple[Any, ...], tuple[Any, int, int, struct.Struct]] = {}
 
 
 @functools.cache
@@ -48,8 +46,8 @@ def _toolchain() -> str:
     return cache.digest(Path(cupy_words.__file__).read_text(), versions)
 
 
-def build(kernel: Kernel, args: tuple[Any, ...], shape: Shape, arch: str) -> tuple[Path, bool]:
-    """The kernel's cubin, and whether it sums over its launch. This needs no GPU."""
+def build(kernel: Kernel, args: tuple[Any, ...], shape: Shape, arch: str) -> tuple[Path, bool, str]:
+    """The kernel's cubin, whether it sums, and its arguments' layout. This needs no GPU."""
     words = (language.width, language.warp_size, language.group_size)
     known: dict[Callable[..., Any], int] = dict(zip(words, shape, strict=True))
     lowering = Lowering(known, "choose({flag}, {yes}, {no})")
@@ -63,9 +61,19 @@ def build(kernel: Kernel, args: tuple[Any, ...], shape: Shape, arch: str) -> tup
     def make() -> bytes:
         return cupy_words.compile_cubin(cupy_words.transpile(source, parameters, shape), arch)
 
+    layout = "".join("d" if p[1:] == ("float64", False) else "q" for p in parameters)
     key = cache.digest(source, repr((parameters, shape, arch)), _toolchain())
     with cache.entry(kernel.name, f"{kernel.name}_{key}.cubin", make) as path:
-        return path, bool({teamwork.group_sum, teamwork.tally_max} & lowering.inlined)
+        return path, bool({teamwork.group_sum, teamwork.tally_max} & lowering.inlined), layout
+
+
+def _load(kernel: Kernel, args: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
+    """The function's handle, its group, its most groups, its arguments' layout, the function."""
+    path, reduces, layout = build(kernel, args, shape, cupy.cuda.Device().compute_capability)
+    function, resident = cupy_words.load(path, f"{kernel.name}_", shape.group)
+    # A kernel that sums gets one wave of groups, which strides through the rows.
+    most = min(resident, MAX_GROUPS) if reduces else 2**31 - 1
+    return function.ptr, shape.group, most, struct.Struct(layout), function
 
 
 class Cuda(LaneDevice):
@@ -90,26 +98,20 @@ class Cuda(LaneDevice):
         group: int,
         groups: int,
     ) -> Launch:
-        shape = self.shape(args[0], length, width, group)
-        key: list[Any] = [kernel, shape, self.index]
-        values: list[Any] = []
-        flatten(args, cupy.ndarray, _address, key, values)
-        if (code := _compiled.get(signature := tuple(key))) is None:
-            path, reduces = build(kernel, args, shape, cupy.cuda.Device().compute_capability)
-            function, resident = cupy_words.load(path, f"{kernel.name}_", shape.group)
-            # A kernel that sums gets one wave of groups, which strides through the rows.
-            most = min(resident, MAX_GROUPS) if reduces else 2**31 - 1
-            layout = struct.Struct("".join("d" if isinstance(v, float) else "q" for v in values))
-            code = _compiled[signature] = function, shape.group, most, layout
-        return Launch(code, groups or min(shape.groups_for(args[0]), code[2]), values, args)
+        n = args[0]
+        width, group = self.sizes(n, length, width, group)
+        if (variants := kernel.variants.get(key := (self.index, width, group))) is None:
+            variants = kernel.variants[key] = Variants(cupy.ndarray, "{}.data.ptr")
+        code, values = variants.find(args) or variants.add(
+            args, lambda: _load(kernel, args, Shape(width, self.warp, group))
+        )
+        return Launch(code, groups or min(-(-n * width // group), code[2]), values, args)
 
     def run(self, launch: Launch) -> None:
-        function, group, _, layout = launch.code
+        function, group, _, layout, _ = launch.code
         layout.pack_into(_buffers.words, 0, *launch.values)
         stream, parameters = cupy.cuda.get_current_stream().ptr, _buffers.parameters
-        driver.launchKernel(
-            function.ptr, launch.groups, 1, 1, group, 1, 1, 0, stream, parameters, 0
-        )
+        driver.launchKernel(function, launch.groups, 1, 1, group, 1, 1, 0, stream, parameters, 0)
 
     def read(self, array: Any) -> np.ndarray:
         if not 0 < (size := array.nbytes) <= 8 * _WORDS:
@@ -139,7 +141,14 @@ class Cuda(LaneDevice):
 
     def put(self, array: Any, dtype: Any = None) -> Any:
         if not isinstance(array, cupy.ndarray):
-            return cupy.asarray(np.ascontiguousarray(array, dtype))
+            array = np.ascontiguousarray(array, dtype)
+            if not 0 < array.nbytes <= 2**20 or not array.dtype.isnative:
+                return cupy.asarray(array)
+            # From pageable memory, CUDA has taken the data by the time the call returns.
+            result, stream = cupy.ndarray(array.shape, array.dtype), self.queue()
+            kind = runtime.memcpyHostToDevice
+            runtime.memcpyAsync(result.data.ptr, array.ctypes.data, array.nbytes, kind, stream)
+            return result
         if array.device.id != self.index:
             array = array.copy()
         return cupy.ascontiguousarray(array, dtype)

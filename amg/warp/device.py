@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,12 +37,13 @@ class Shape(NamedTuple):
         return -(-n * self.width // self.group)
 
 
-class Launch(NamedTuple):
+@dataclass(slots=True)
+class Launch:
     """A compiled kernel with its arguments, ready to run any number of times."""
 
     code: Any
     groups: int
-    values: list[Any]
+    values: Sequence[Any]
     args: tuple[Any, ...]  # keeps the arrays alive
 
 
@@ -116,12 +118,11 @@ class Device(ABC):
             _zeroed.reset(spare)
 
 
-def current() -> Device:
-    return _current.get()
+current: Callable[[], Device] = _current.get
 
 
 def to_host(array: Array) -> np.ndarray:
-    return array.get() if hasattr(array, "__cuda_array_interface__") else array
+    return array.get() if hasattr(type(array), "__cuda_array_interface__") else array
 
 
 def empty(size: int, dtype: Any) -> Array:

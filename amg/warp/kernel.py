@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from amg.warp.arguments import SCALARS, Variants
 from amg.warp.device import current, submit
 from amg.warp.lowering import Lowering
 from amg.warp.symbols import Symbol, rebuild
 
 KERNELS: list["Kernel"] = []
 """Every kernel defined so far."""
-
-_SCALARS = {int: "int32", float: "float64", np.int64: "int64", np.float64: "float64"}
 
 
 class Kernel:
@@ -26,6 +23,8 @@ class Kernel:
     def __init__(self, function: Callable[..., None]) -> None:
         self.function = function
         self.name = function.__name__.strip("_")
+        self.variants: dict[Any, Variants] = {}
+        """What has been compiled, for each device and shape."""
         KERNELS.append(self)
 
     def __call__(
@@ -52,11 +51,11 @@ class Kernel:
                 fields = getattr(value, "_fields", [""] * len(value))
                 return rebuild(value, map(symbolic, value, (f"{name}_{f}" for f in fields)))
             is_array = getattr(value, "ndim", 0) == 1
-            if not is_array and type(value) not in _SCALARS:
+            if not is_array and type(value) not in SCALARS:
                 return value
             name = f"{name}_a{len(parameters)}"
             parameters.append(
-                (name, value.dtype.name if is_array else _SCALARS[type(value)], is_array)
+                (name, value.dtype.name if is_array else SCALARS[type(value)], is_array)
             )
             return Symbol(name, value.dtype if is_array else None)
 
@@ -67,23 +66,3 @@ class Kernel:
 
 def kernel(function: Callable[..., None]) -> Kernel:
     return Kernel(function)
-
-
-def flatten(
-    args: tuple[Any, ...], array_type: type, address: Any, key: list[Any], values: list[Any]
-) -> None:
-    """Append to `key` what the compiled code depends on, and to `values` what it is called with."""
-    for arg in args:
-        kind = type(arg)
-        if kind is array_type:
-            key.append(arg.dtype.char)
-            values.append(address(arg))
-        elif kind in _SCALARS:
-            key.append(kind)
-            values.append(arg)
-        elif isinstance(arg, tuple):
-            key.append((kind, len(arg)))
-            flatten(arg, array_type, address, key, values)
-        else:
-            # An array of another device is unhashable, and so fails here and not in the kernel.
-            key.append((arg,))

@@ -3,11 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from amg.warp.device import current
 
+_UNTIMED = nullcontext()
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
 
 
@@ -23,12 +24,14 @@ def timed_phases() -> Iterator[dict[str, float]]:
 
 
 @contextmanager
-def phase(name: str) -> Iterator[None]:
-    if (seconds := _seconds.get()) is None:
-        yield
-        return
+def _timed(name: str, seconds: dict[str, float]) -> Iterator[None]:
     current().synchronize()
     start = time.perf_counter()
     yield
     current().synchronize()
     seconds[name] += time.perf_counter() - start
+
+
+def phase(name: str) -> AbstractContextManager[None]:
+    seconds = _seconds.get()
+    return _UNTIMED if seconds is None else _timed(name, seconds)

@@ -17,7 +17,8 @@ from amg.sparse.partition import Partition
 from amg.sparse.scan import scan
 from amg.sparse.stacking import stack
 from amg.warp.emulator import Emulator
-from amg.warp.kernel import KERNELS, flatten
+from amg.warp.arguments import Variants
+from amg.warp.kernel import KERNELS
 
 cuda = pytest.importorskip("amg.warp.cuda", reason="needs CuPy", exc_type=ImportError)
 
@@ -34,14 +35,15 @@ class Compiler(Emulator):
 
     def __init__(self):
         super().__init__(4)
-        self.built = {}
+        self.built, self.variants = {}, {}
 
     def prepare(self, kernel, args, *layout):
         launch = super().prepare(kernel, args, *layout)
         shape = launch.code[1]
-        flatten(args, np.ndarray, id, key := [kernel, shape], [])
-        if tuple(key) not in self.built:
-            self.built[tuple(key)] = cuda.build(kernel, args, shape, "90")[0]
+        variants = self.variants.setdefault((kernel, shape), Variants(np.ndarray, "id({})"))
+        if not variants.find(args):
+            path, _ = variants.add(args, lambda: cuda.build(kernel, args, shape, "90")[0])
+            self.built[kernel, path] = path
         return launch
 
 
