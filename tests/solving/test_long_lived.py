@@ -88,10 +88,11 @@ def test_many_setups_and_solves_leak_nothing(device, request):
     request.getfixturevalue("no_collector")
     levels = []
     for _ in range(2):
-        for _ in range(100):
+        for _ in range(40):
             amg.solve(matrix, b)
+        gc.collect()  # which empties Python's lists of spare tuples; cycles have their own test
         levels.append(held(device))
-    assert levels[1] - levels[0] < 100 * 196  # an eighth of a vector for each
+    assert levels[1] - levels[0] < 40 * 50  # less than one small object for each
 
 
 @pytest.mark.parametrize("krylov", ["cg", "bicgstab", "none"])
