@@ -11,7 +11,7 @@ from amg.result import Result
 from amg.sparse.memory import explained
 
 
-@explained()
+@explained
 def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
     """The hierarchy of a square matrix. The keywords are the fields of `Options`.
 
@@ -22,7 +22,7 @@ def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
     return Hierarchy(A, checked, device)
 
 
-@explained()
+@explained
 def solve(A: Any, b: Any, x0: Any = None, *, device: str | None = None, **keywords: Any) -> Result:
     """Solve A x = b once. The keywords are those of `setup` and of `Hierarchy.solve`."""
     known = options.NAMES + controls.NAMES

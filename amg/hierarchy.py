@@ -70,7 +70,7 @@ class Hierarchy(LinearOperator):
         rows = [level.rows for level in self.levels]
         return sum(rows) / rows[0] if rows[0] else 1.0
 
-    @explained()
+    @explained
     def solve(self, b: Any, x0: Any = None, **controls: Any) -> Result:
         """Solve A x = b, for b of shape (n,) or (n, k).
 

@@ -65,7 +65,7 @@ class Cg(Method):
 
     def observe(self) -> None:
         """p'Ap and r'Mr keep one sign if A and the cycle are definite."""
-        sizes, *products = self.frame.totals[[SIZE, _PQ, _LAST_RZ]].tolist()
-        for size, *values in zip(sizes, *products, strict=True):
-            self.signs |= {value > 0 for value in values if size and value}
+        totals = self.frame.totals.tolist()
+        for size, *values in zip(totals[SIZE], totals[_PQ], totals[_LAST_RZ], strict=True):
+            self.signs.update(value > 0 for value in values if size and value)
         self.indefinite = len(self.signs) > 1

@@ -17,13 +17,15 @@ Status = Literal["converged", "maxiter", "stalled", "diverged"]
 _CHECK_GAIN = 0.01
 """The fall of the row-scaled residual that makes a correction an estimate of the error."""
 _SURE = 4
+"""How much longer a method may take that is sure to converge."""
+_ENDED = object()
 
 
 class _Pace:
     """`patience` steps have to gain a digit, and the first third of them something."""
 
-    def __init__(self, patience: float, excess: float, step: int) -> None:
-        self.patience, self.mark, self.marked_at = patience, excess, step
+    def __init__(self, patience: float, excess: float, step: int, trust: int = _SURE) -> None:
+        self.patience, self.mark, self.marked_at, self.trust = patience, excess, step, trust
         self.start = self.best = excess
 
     def failure(self, excess: float, step: int, sure: bool) -> Status | None:
@@ -33,7 +35,7 @@ class _Pace:
             return "diverged"
         if excess < 0.1 * self.mark:
             self.mark, self.marked_at = excess, step
-        share = _SURE if sure else 1 / 3 if self.best > 0.5 * self.start else 1
+        share = self.trust if sure else 1 / 3 if self.best > 0.5 * self.start else 1
         return "stalled" if step - self.marked_at >= share * self.patience else None
 
 
@@ -86,38 +88,38 @@ class _Iteration:
         job, frame, method = self.job, self.frame, self.method
         frame.bounds = job.bounds
         self.kept_excess = excess = job.excess()
-        frame.finish_columns(done := excess <= 1)
+        done, worst = np.zeros(frame.k, bool), float(excess.max())
         # Past rounding, a recurrence only parts from the true residual.
-        rounding = excess.max() * np.finfo(frame.dtype).eps
-        restarted = isinstance(method, Gmres)
-        for _ in method.steps():
-            last, last_norms = excess.max(), job.norms
-            job.norms = np.where(done, job.norms, frame.norms())
+        rounding, kept = worst * float(np.finfo(frame.dtype).eps), worst
+        restarted, is_cg = isinstance(method, Gmres), isinstance(method, Cg)
+        steps = method.steps()
+        # A GPU waits for this loop, so it keeps to Python's numbers where there is one column.
+        while True:
+            if frame.k > 1:
+                frame.finish_columns((excess <= 1) & ~done)
+                done = excess <= 1
+            if next(steps, _ENDED) is _ENDED:
+                return None
+            job.norms = np.where(done, job.norms, frame.norms()) if frame.k > 1 else frame.norms()
             job.residuals.append(job.norms[0])
             excess = job.excess()
+            last, worst = worst, max(excess.tolist())
             method.observe()
             job.indefinite |= method.indefinite
             if job.callback:
                 method.flush()
                 job.callback(self.x)
-            if (worst := excess.max()) <= max(
-                1, 10 * rounding
-            ) or 0.9 * last < worst < 1e4 * rounding:
-                break
-            sure = isinstance(method, Cg) and not method.indefinite
-            if failure := pace.failure(worst, job.iterations, sure):
+            if worst <= max(1, 10 * rounding) or 0.9 * last < worst < 1e4 * rounding:
+                return None
+            if failure := pace.failure(worst, job.iterations, is_cg and not method.indefinite):
                 return failure
-            if not restarted and np.array_equal(job.norms, last_norms):
-                job.broke_down = True
-                break
-            if job.iterations >= job.maxiter:
-                break
-            if not restarted and last < worst < 0.01 * self.kept_excess.max():
+            stuck = worst == last and not restarted
+            job.broke_down |= stuck
+            if stuck or job.iterations >= job.maxiter:
+                return None
+            if not restarted and last < worst < 0.01 * kept:
                 # The residual has turned upward, and may never come back.
-                self.kept, self.kept_excess = self.x.copy(), excess
-            frame.finish_columns((excess <= 1) & ~done)
-            done = excess <= 1
-        return None
+                self.kept, self.kept_excess, kept = self.x.copy(), excess, worst
 
     def converge(self, from_zero: bool) -> Status:
         """Restart from the true residual until that meets the bounds."""
@@ -145,7 +147,7 @@ class _Iteration:
             if false_alarm:
                 # What is left may be all rounding, so the pace so far has to be kept up.
                 a_digit = (job.iterations - first_step) / math.log10(before.max() / after)
-                pace = _Pace(min(self.patience, 15 + 6 * a_digit), after, job.iterations)
+                pace = _Pace(20 + 6 * a_digit, after, job.iterations, trust=1)
         return "converged"
 
     def check(self) -> Status | None:

@@ -1,8 +1,8 @@
 """How much memory there is, and what to say when it runs out."""
 
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import psutil
@@ -10,10 +10,12 @@ import psutil
 from amg.sparse.comm import Comm
 from amg.warp import current
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _ADVICE = (
     "amg ran out of memory, and has freed what it took. A hierarchy needs some five times the "
-    "bytes of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, and more "
-    "ranks share the load."
+    "bytes of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, "
+    "and more ranks share the load."
 )
 
 
@@ -27,14 +29,17 @@ def free_bytes(comm: Comm) -> int:
     return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
 
-@contextmanager
-def explained() -> Iterator[None]:
+def explained(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """NumPy's and CuPy's errors give the bytes that were needed. Add advice, and free the rest."""
-    try:
-        yield
-    except MemoryError as error:
-        # The traceback would hold every array of the unfinished work while the error is handled.
-        traceback.clear_frames(error.__traceback__)
-        if _ADVICE not in getattr(error, "__notes__", ()):
-            error.add_note(_ADVICE)
-        raise
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **keywords: _P.kwargs) -> _R:
+        try:
+            return function(*args, **keywords)
+        except MemoryError as error:
+            if _ADVICE not in getattr(error, "__notes__", ()):
+                error.add_note(_ADVICE)
+            # The traceback's frames would hold every array of the unfinished work.
+            raise error.with_traceback(None) from None
+
+    return call

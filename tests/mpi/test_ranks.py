@@ -48,6 +48,7 @@ def launch(script, device, splits):
         ("scaling", "8,1+7,2+6,3+5,4+4"),
         ("solver", "3"),
         ("failures", "3"),
+        ("rescues", "3"),
         ("mechanics", "2"),
     ],
 )

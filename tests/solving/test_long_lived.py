@@ -156,7 +156,7 @@ def test_running_out_of_memory(device, share, monkeypatch, request):
 
     def empty(self, size, dtype):
         calls.append(size)
-        return allocate(self, 2**46 if len(calls) == fatal[0] else size, dtype)
+        return allocate(self, 2**56 if len(calls) == fatal[0] else size, dtype)
 
     amg.solve(matrix, b)
     monkeypatch.setattr(kind, "empty", empty)

@@ -1,0 +1,67 @@
+"""Fallbacks, diagnoses and null spaces, whose decisions all ranks have to take alike."""
+
+from unittest import mock
+
+import numpy as np
+import scipy.sparse as sp
+from harness import local, main, mine, raises_everywhere, whole
+from systems import central_flow, decades, diagonal, direct, error, neumann, noise, penalised
+
+import amg
+from amg.gallery import poisson5
+from amg.krylov import gmres
+
+
+def spread(S, comm):
+    """The second rank has no rows."""
+    weights = [0 if rank == 1 else rank + 2 for rank in range(comm.size)]
+    cuts = np.cumsum([0, *weights]) * S.shape[0] // sum(weights)
+    return amg.ParCSR(local(sp.csr_array(S)[cuts[comm.rank] : cuts[comm.rank + 1]]), comm)
+
+
+def solved(S, b, comm, **keywords):
+    A = spread(S, comm)
+    result = amg.solve(A, mine(A, b), **keywords)
+    assert len(set(comm.allgather((result.iterations, result.fallbacks, result.removed)))) == 1
+    return whole(result.x, comm), result
+
+
+def check_penalties_and_scales(comm):
+    S, b = penalised(24, 1e30)
+    assert error(solved(S, b, comm)[0], direct(S, b)) < 1e-6
+    K, c, u, v = poisson5(24), noise(576), decades(576, 12, 1), decades(576, 12, 2)
+    for left, right in ((u, u), (u, v)):
+        S = diagonal(left) @ K @ diagonal(right)
+        x, result = solved(S, left * c, comm)
+        assert error(x, direct(K, c) / right) < 1e-5 and "equilibrated" in result.fallbacks[0]
+    assert error(solved(S, v * c, comm, transpose=True)[0], direct(K, c) / u) < 1e-5
+
+
+def check_fallbacks_with_one_rank_short_of_memory(comm):
+    S, b = central_flow(24, 3), noise(576)
+    with mock.patch.object(gmres, "free_bytes", lambda _: 10**9 if comm.rank else 2 * 10**5):
+        x, result = solved(S, b, comm)
+    assert result.fallbacks and error(x, direct(S, b)) < 1e-6
+
+
+def check_singular_systems(comm):
+    S, b = neumann(24), noise(576)
+    x, _ = solved(S, b, comm, nullspace="constant")
+    assert error(x, np.linalg.pinv(S.toarray(), 1e-10, True) @ b) < 1e-6
+    with raises_everywhere(comm, amg.ConvergenceError, "b is inconsistent"):
+        solved(S, b, comm)
+    with raises_everywhere(comm, amg.ConvergenceError, "below what rounding"):
+        solved(S, S @ b, comm, rtol=0)
+    with raises_everywhere(comm, ValueError, "not a null space"):
+        solved(poisson5(24), b, comm, nullspace="constant")
+
+
+def check_extreme_sizes_on_one_rank(comm):
+    S, b = poisson5(24), noise(576) * np.where(np.arange(576) < 10, 1e300, 1)
+    assert error(solved(S, b, comm)[0] / 1e300, direct(S, b / 1e300)) < 1e-6
+    with raises_everywhere(comm, ValueError, "change the units"):
+        solved(diagonal(np.where(np.arange(576) < 10, 1e200, 1)) @ S, noise(576), comm)
+
+
+if __name__ == "__main__":
+    main(globals())
