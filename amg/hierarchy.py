@@ -92,21 +92,32 @@ class Hierarchy(LinearOperator):
             R = vectors.columns(double(dtype), A.dtype)
             parts = batches(R.shape[1], A.rows)
             X = None if len(parts) == 1 else device.xp.empty_like(R)
-            space = self._nullspace and self._nullspace.of(transposed)
             for part in parts:
                 k = part.stop - part.start
-                # Each caller takes a work space of its own, so threads need no lock.
-                idle = self._replays.setdefault((transposed, k, device.queue()), [])
-                try:
-                    replay = idle.pop()
-                except IndexError:
-                    replay = Replay(self._multigrid.side(transposed), k)
-                x = replay(flat(R, part), space)
-                idle.append(replay)
+                x = self._replay(flat(R, part), transposed, k)
                 if X is None:
                     return vectors.answer(x, dtype)
                 X[:, part] = x.reshape(len(R), k)
             return vectors.answer(X, dtype)
+
+    def _replay(self, r: Any, transposed: bool, k: int, x: Any = None) -> Any:
+        # Each caller takes a work space of its own, so threads need no lock.
+        idle = self._replays.setdefault((transposed, k, self._device.queue()), [])
+        try:
+            replay = idle.pop()
+        except IndexError:
+            replay = Replay(self._multigrid.side(transposed), k)
+        x = replay(r, self._nullspace and self._nullspace.of(transposed), x)
+        idle.append(replay)
+        return x
+
+    def _cycle_into(self, r: np.ndarray, x: np.ndarray, transposed: bool = False) -> None:
+        """For PETSc, which has checked its two host vectors: no agreement, and no copy."""
+        if self._device.xp is not np or r.dtype != double(self.dtype):
+            x[:] = self._cycle(r, transposed)
+            return
+        with self._comm.guarded(), self._device.active():
+            self._replay(r, transposed, 1, x)
 
     # SciPy's public methods turn their argument into a NumPy array, so they are replaced too.
     def matvec(self, r: Any) -> Any:

@@ -31,13 +31,19 @@ class Replay:
         self.sums = Sums(SIZE + 1, self.scale.dtype, side.matrix.comm, k)
         self.b = empty(self.scale.size * k, side.cycle.dtype)
         self.cycle = Program(lambda: side.precondition(self.b, k))
+        # Only float32 needs its input brought to unit size.
+        self.narrow = self.b.dtype != self.scale.dtype
+        if not self.narrow:
+            self.sums.totals.fill(1)
 
-    def __call__(self, r: Array, nullspace: NullSpace | None = None) -> Array:
-        """A new vector; nothing comes to the host."""
-        n, slots, x = self.scale.size, self.sums.slots, empty(r.size, r.dtype)
+    def __call__(self, r: Array, nullspace: NullSpace | None = None, x: Array = None) -> Array:
+        """The result, in `x` or a new vector; nothing comes to the host."""
+        n, slots = self.scale.size, self.sums.slots
+        x = empty(r.size, r.dtype) if x is None else x
         if nullspace:
             r = nullspace.project(r.copy(), self.sums.k)
-        measure(r, self.scale, self.sums)
+        if self.narrow:
+            measure(r, self.scale, self.sums)
         _scale_in(n, r, self.scale, self.b, slots)
         self.cycle()
         _scale_out(n, self.cycle.result, x, slots)

@@ -98,10 +98,10 @@ class PC:
         return self.hierarchy
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
-        y.array_w[:] = self._ready(pc).matvec(x.array_r)
+        self._ready(pc)._cycle_into(x.array_r, y.array_w)
 
     def applyTranspose(self, pc: Any, x: Any, y: Any) -> None:
-        y.array_w[:] = self._ready(pc).rmatvec(x.array_r.conj()).conj()
+        self._ready(pc)._cycle_into(x.array_r, y.array_w, transposed=True)
 
     def view(self, pc: Any, viewer: Any) -> None:
         if viewer.getType() == "ascii":
