@@ -111,6 +111,8 @@ def translated(texts: Mapping[str, str], prefix: str, decided: Collection[str]) 
         except ValueError as error:
             raise ValueError(f"-{prefix}{THEIRS}{key}: {error}") from None
     options = {_TARGETS[name]: values[name] for name in (*_NUMBERS, *_CHOICES) if name in values}
+    if options.keys() & {"coarsen", "interp"} and not any("aggressive" in x for x in decided):
+        options.setdefault("aggressive_levels", 0)  # or the finest level might not use them
     if options.get("aggressive_levels") == 0:
         options.pop("aggressive_paths", None)
     if values.get("no_cf") is False:

@@ -96,6 +96,7 @@ def test_a_script_written_for_hypre(in_force):
             hypre(coarsen_type="Ruge-Stueben", interp_type="ext+e-mm"),
             dict(coarsen="rs", interp="ext+e"),
         ),
+        (hypre(interp_type="direct"), dict(interp="direct", aggressive_levels=0)),
         (hypre(agg_nl=0, agg_num_paths=2), dict(aggressive_levels=0)),
         (f"-pc_amg_theta 0.1 {hypre(strong_threshold=0.7)}", dict(theta=0.1)),
         (f"-pc_amg_coarsen pmis {hypre(coarsen_type='Falgout')}", dict(coarsen="pmis")),
