@@ -57,7 +57,9 @@ class Balance(NamedTuple):
     @property
     def hides_errors(self) -> bool:
         """Whether a small residual, even scaled by rows, says little about the error."""
-        return self.uneven_columns or self.zero_diagonal or self.extreme
+        # A gradual scaling of the columns would leave some row short of diagonal dominance.
+        graded = self.extreme and self.dominance < 0.4999
+        return self.uneven_columns or self.zero_diagonal or graded
 
 
 @kernel
