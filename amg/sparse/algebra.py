@@ -20,7 +20,8 @@ def _appended(B: Matrix, more: GlobalRows) -> Matrix:
         return Matrix(B.local, B.rows, B.columns, B.ghosts)
     ghosts, owned = np.union1d(B.ghosts, more.foreign(B.columns)), B.columns.owned
     local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size)
-    renumber_ghosts(local.row_range(0, B.local.n_rows), owned, np.searchsorted(ghosts, B.ghosts))
+    if B.ghosts.size and ghosts[B.ghosts.size - 1] != B.ghosts[-1]:
+        renumber_ghosts(local, owned, np.searchsorted(ghosts, B.ghosts), B.boundary())
     return Matrix(local, B.rows, B.columns, ghosts)
 
 

@@ -87,6 +87,7 @@ class Matrix:
         """`local` in the form that kernels read fastest."""
         self.layout: Any = None
         """The solve-phase `Layout`, if `readable` came from one."""
+        self._boundary: Array = None
 
     @classmethod
     def serial(cls, local: Csr) -> Matrix:
@@ -137,20 +138,26 @@ class Matrix:
         return GlobalRows(lengths, cols, to_host(part.vals))
 
     def _marks(self) -> tuple[Array, Array]:
+        """The rows that have an entry in a ghost column, and a flag for each such column."""
         n, graph = self.local.n_rows, self.local._replace(vals=None)
         rows, ghosts = empty(n, np.uint8), zeros(self.ghosts.size, np.uint8)
         _mark_ghosts(n, graph, self.columns.owned, rows, ghosts, length=graph.length)
-        return rows, ghosts
+        return nonzero(rows).copy(), ghosts
 
     def boundary(self) -> Array:
         """The rows that have an entry in a ghost column."""
-        return nonzero(self._marks()[0]) if self.ghosts.size else empty(0, np.int32)
+        if self._boundary is None:
+            self._boundary = self._marks()[0] if self.ghosts.size else empty(0, np.int32)
+        return self._boundary
 
     def without_idle_ghosts(self) -> Matrix:
         """The matrix less the ghost columns that hold no entry. This one is used up."""
         if not self.ghosts.size:
             return Matrix(self.local, self.rows, self.columns)
-        used, owned = to_host(self._marks()[1]) != 0, self.columns.owned
-        renumber_ghosts(self.local, owned, used.cumsum() - used)
+        rows, flags = self._marks()
+        used, owned = to_host(flags) != 0, self.columns.owned
+        renumber_ghosts(self.local, owned, used.cumsum() - used, rows)
         local = self.local._replace(n_cols=owned + int(used.sum()))
-        return Matrix(local, self.rows, self.columns, self.ghosts[used])
+        result = Matrix(local, self.rows, self.columns, self.ghosts[used])
+        result._boundary = rows
+        return result

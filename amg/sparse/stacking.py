@@ -3,7 +3,7 @@
 import numpy as np
 
 from amg.sparse.csr import Csr, check_count, values
-from amg.warp import Array, current, empty, kernel, lanes, teams
+from amg.warp import Array, current, empty, kernel, lanes, pick, teams
 
 
 @kernel
@@ -31,15 +31,16 @@ def stack(blocks: list[Csr], n_cols: int) -> Csr:
 
 
 @kernel
-def _renumber(n: int, A: Csr, owned: int, places: Array) -> None:
-    for row in teams(n):
+def _renumber(n: int, rows: Array, A: Csr, owned: int, places: Array) -> None:
+    for item in teams(n):
+        row = pick(rows, item)
         for k in lanes(A.start[row], A.stop[row]):
             if A.cols[k] >= owned:
                 A.cols[k] = owned + places[A.cols[k] - owned]
 
 
-def renumber_ghosts(A: Csr, owned: int, places: np.ndarray) -> None:
-    """Move ghost column g to ghost `places[g]`, in place."""
+def renumber_ghosts(A: Csr, owned: int, places: np.ndarray, rows: Array = None) -> None:
+    """Move ghost column g to ghost `places[g]`, in place; in the listed `rows`, or in all."""
     if not np.array_equal(places, np.arange(places.size)):
-        graph = A._replace(vals=None)
-        _renumber(A.n_rows, graph, owned, current().put(places, np.int32), length=A.length)
+        n, graph = A.n_rows if rows is None else rows.size, A._replace(vals=None)
+        _renumber(n, rows, graph, owned, current().put(places, np.int32), length=A.length)

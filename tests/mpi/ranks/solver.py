@@ -140,6 +140,24 @@ def check_aggregation_is_that_of_one_process(comm):
     assert abs(whole(ours @ mine(A, b), comm) - expected).max() < 1e-4 * abs(expected).max()
 
 
+def check_null_spaces(comm):
+    S = amg.gallery.poisson5(14)
+    S = sp.csr_array(S - sp.diags_array(S.sum(1)))
+    for nullspace in ("constant", np.ones((196, 1))):
+        for empty in (None, 0):
+            x = solves(S, comm, empty, nullspace=nullspace, **PLAIN)
+            assert abs(x.mean()) < 1e-12
+
+
+def check_fallbacks(comm):
+    """Columns in wild units defeat the first attempt."""
+    rng = np.random.default_rng(0)
+    S = sp.csr_array(amg.gallery.poisson5(18) * 10 ** rng.uniform(-4, 4, 324))
+    A, b = spread(S, comm, 1), rng.random(324)
+    result = amg.solve(A, mine(A, b), max_coarse=20)
+    assert result.fallbacks and solution_error(S, result.x, b, comm) <= 1e-8
+
+
 def check_transposed_solves_of_several_columns(comm):
     S = amg.gallery.convection(7)
     A, (B, X0) = spread(S, comm), random_values(np.random.default_rng(0), (2, 343, 2))
