@@ -76,10 +76,11 @@ def measure(side: int) -> None:
     M = amg.setup(A, **OPTIONS)
     record = {"setup": taken(), "rows": [level.rows for level in M.levels]}
     M @ b
-    taken()
-    M @ b
-    record["cycle"] = [*taken()[:-1], 0]  # the reductions of `M @ b` lie outside the cycle
-    record["iterations"] = M.solve(b).iterations
+    record["cycle"] = taken()
+    steps: list[list[int]] = []
+    result = M.solve(b, krylov="cg", callback=lambda _: steps.append([tally[k] for k in KINDS]))
+    record["iterations"] = result.iterations
+    record["CG step"] = np.max(comm.allgather(np.subtract(steps[2], steps[1])), 0).tolist()
     if comm.rank == 0:
         print(json.dumps(record))
 
@@ -92,7 +93,7 @@ def counts_table(records: dict[int, Any], side: int) -> list[str]:
         "|---|---|---|---|---|---|---|---|",
     ]
     for ranks, record in records.items():
-        for part in ("setup", "cycle"):
+        for part in ("setup", "cycle", "CG step"):
             rounds, messages, size, reductions = record[part]
             lines.append(
                 f"| {ranks} | {len(record['rows'])} | {record['iterations']} | {part} | {rounds} "
@@ -115,8 +116,8 @@ def model_table(record: Any, side: int) -> list[str]:
         "| part | rounds | messages | MB | reductions | ms of communication, without overlap |",
         "|---|---|---|---|---|---|",
     ]
-    for part in ("setup", "cycle"):
-        counts = np.array(record[part]) * [deeper, deeper, faces, deeper]
+    for part, reductions in (("setup", deeper), ("CG step", 1)):
+        counts = np.array(record[part]) * [deeper, deeper, faces, reductions]
         seconds = counts @ [EXCHANGE, MESSAGE, 1 / BANDWIDTH, HOP * math.log2(GPUS)]
         cells = " | ".join(f"{count:,.0f}" for count in counts / [1, 1, 1e6, 1])
         lines.append(f"| {part} | {cells} | {seconds * 1e3:.1f} |")

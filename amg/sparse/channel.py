@@ -31,8 +31,10 @@ class Channel(mpi.Transfer):
         self._incoming = self._inbox = incoming
         self._staged = self._stream is not None and not mpi.takes_device_buffers()
         if self._staged:
-            self._outbox = current().pinned(outgoing.size, outgoing.dtype)
-            self._inbox = current().pinned(incoming.size, incoming.dtype)
+            self._outbox, self._inbox = (
+                current().pinned(array.size, array.dtype) if array.size else array
+                for array in (outgoing, incoming)
+            )
 
     def _messages(self, make: Any, box: Array, parts: Parts) -> list[Any]:
         if not parts:

@@ -68,7 +68,7 @@ def padded_rows(cols: Any, vals: Any, *drops: bool) -> Rows:
     xp, cols = current().xp, index_array(cols, "columns", 2)
     vals = value_array(vals, "values", cols.shape)
     keep = kept(cols, vals, *drops)
-    indptr = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(keep.sum(1, dtype=np.int64))])
+    indptr = xp.concatenate([xp.zeros(1, np.int64), keep.sum(1, dtype=np.int64)]).cumsum()
     return indptr, cols[keep], vals[keep]
 
 
@@ -99,6 +99,8 @@ def triplet_rows(row: Array, col: Array, vals: Array, rows: Partition, dtype: An
     pieces = {r: list(map(put, piece)) for r, piece in rows.comm.deliver(outgoing).items()}
     pieces[rows.comm.rank] = [array[mine] for array in triplets]
     row, col, vals = (xp.concatenate([pieces[r][k] for r in sorted(pieces)]) for k in range(3))
+    if not row.size:
+        return xp.zeros(rows.owned + 1, np.int64), col, vals
     order = xp.argsort(row, kind="stable")
     indptr = xp.searchsorted(row[order], xp.arange(rows.first, rows.last + 1))
     return indptr, col[order], vals[order]

@@ -45,7 +45,8 @@ def localised(
     ghosts = np.unique(foreign[valid])
     places, lower = np.searchsorted(ghosts, foreign), int(np.searchsorted(ghosts, first))
     ordered = (cols - (first - lower)).astype(np.int32, copy=False)
-    ordered[away] = put(np.where(valid, places + owned * (places >= lower), -1), np.int32)
+    if foreign.size:
+        ordered[away] = put(np.where(valid, places + owned * (places >= lower), -1), np.int32)
     indptr, vals = put(indptr).copy(), put(vals).copy()
     _, local = checked_rows(indptr, ordered, vals, owned + ghosts.size, name, rows.first)
     if (ends := to_host(indptr[:: max(1, indptr.size - 1)]))[0] or ends[-1] != cols.size:
