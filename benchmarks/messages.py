@@ -144,7 +144,7 @@ def main() -> None:
         print(text := "\n".join(lines) + "\n")
         if given.write:
             place = f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-            page.write_text(re.sub(place, text, page.read_text("utf-8")), "utf-8")
+            page.write_text(re.sub(place, text, page.read_text("utf-8"), count=1), "utf-8")
 
 
 if __name__ == "__main__":
