@@ -144,7 +144,7 @@ class _Iteration:
             false_alarm = believed < 0.5 * after
             if failure or not after < (0.5 if false_alarm else 0.999) * before.max():
                 return failure or "stalled"
-            if false_alarm:
+            if false_alarm or after < 1e-11 * before.max():
                 # What is left may be all rounding, so the pace so far has to be kept up.
                 a_digit = (job.iterations - first_step) / math.log10(before.max() / after)
                 pace = _Pace(20 + 6 * a_digit, after, job.iterations, trust=1)

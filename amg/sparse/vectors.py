@@ -97,4 +97,5 @@ def extremes(x: Array, comm: Comm) -> tuple[float, float]:
     found = counters(2)
     _extremes(x.size, x, found)
     low, high = comm.max(read(found))
-    return float((_ALL_BITS - low).view(np.float64)), float(high.view(np.float64))
+    least, greatest = np.array([_ALL_BITS - low, high]).view(np.float64).tolist()
+    return least, greatest

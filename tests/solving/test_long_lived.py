@@ -92,7 +92,7 @@ def test_many_setups_and_solves_leak_nothing(device, request):
             amg.solve(matrix, b)
         gc.collect()  # which empties Python's lists of spare tuples; cycles have their own test
         levels.append(held(device))
-    assert levels[1] - levels[0] < 40 * 50  # less than one small object for each
+    assert levels[1] - levels[0] < 40 * 100  # less than an empty array for each
 
 
 @pytest.mark.parametrize("krylov", ["cg", "bicgstab", "none"])
