@@ -99,6 +99,8 @@ def _report(
     for fallback in result.fallbacks:
         terminal.field("fallback", fallback)
     terminal.field("residual", f"{result.relative_residual:.2e}  true ||b - A x|| / ||b||")
+    if result.removed:
+        terminal.field("removed", f"{result.removed:.2e}  of b, which lay in the null space")
     if error is not None:
         doubt = "; A is singular or ill-conditioned" * (error > 1e5 * result.relative_residual)
         terminal.field("error", f"{error:.2e}  ||x - x*|| / ||x*||{doubt * (error > 1e-3)}")
@@ -130,6 +132,8 @@ def _record(run: Run, problem: Problem, M: amg.Hierarchy, result: amg.Result) ->
         "grid_complexity": M.grid_complexity,
         "converged": result.converged,
         "status": result.status,
+        "cause": result.cause,
+        "removed": result.removed,
         "iterations": result.iterations,
         "fallbacks": result.fallbacks,
         "relative_residual": result.relative_residual,

@@ -38,7 +38,7 @@ def test_four_ranks(launch, device):
     commands = [
         "0 stencil.yaml",
         "0 file.yaml -o u.npy",
-        "0 file.yaml --set 'tune={repeats: 1, solve: {maxiter: [1, 99]}}' --set output.winner=w.yml",
+        "0 file.yaml --set 'tune={repeats: 1, solve: {maxiter: [1,99]}}' --set=output.winner=w.yml",
         "2 file.yaml --rhs short.npy",
         "2 none.mtx",
         "2 file.yaml --set amg.thetta=1",

@@ -71,6 +71,13 @@ def test_error_of_a_transposed_solve(command):
     assert command("solve", "A.npz", "--set", "solve.transpose=true", "--json").json["error"] < 1e-6
 
 
+def test_what_the_null_space_removes_is_reported(command, A):
+    sp.save_npz("L.npz", sp.csr_array(A - sp.diags_array(A.sum(axis=1))))
+    b = np.random.default_rng(0).random(400)
+    out = command("solve", "L.npz", "--rhs=random", "--set=amg.nullspace=constant").out
+    assert f"removed     {20 * b.mean() / np.linalg.norm(b):.2e}" in out
+
+
 def test_json_agrees_with_the_library(command, A):
     settings = "--set", "amg.theta=0.5", "--set", "output.json=run.json"
     record = command("solve", "A.mtx", "--rhs=ones", "--device=cpu", "--json", *settings).json
