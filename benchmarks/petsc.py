@@ -47,12 +47,13 @@ def measure(name, size, device, repeats):
     ksp.setType("cg")
     ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
     ksp.pc.setType("python")
-    ksp.pc.setPythonContext(context := amg.petsc.PC(device=device))
+    ksp.pc.setPythonContext(amg.petsc.PC(device=device))
     ksp.setUp()
+    M = amg.setup(amg.ParCSR(rows, WORLD, device=device))
 
     def own(steps):
         controls = dict(rtol=0, maxiter=steps, fallback=False, raise_on_failure=False)
-        assert context.hierarchy.solve(whole[mine], krylov="cg", **controls).iterations == steps
+        assert M.solve(whole[mine], krylov="cg", **controls).iterations == steps
 
     def through_petsc(steps):
         ksp.setTolerances(rtol=0, atol=0, max_it=steps)

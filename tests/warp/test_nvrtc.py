@@ -16,8 +16,8 @@ from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import scan
 from amg.sparse.stacking import stack
-from amg.warp.emulator import Emulator
 from amg.warp.arguments import Variants
+from amg.warp.emulator import Emulator
 from amg.warp.kernel import KERNELS
 
 cuda = pytest.importorskip("amg.warp.cuda", reason="needs CuPy", exc_type=ImportError)
