@@ -83,7 +83,7 @@ def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) ->
         if skewed or (scalable and (balance.extreme or (general and balance.mixed_signs))):
             yield plan(first, _CAUTIOUS, True)._replace(patience=_PATIENCE[first])
         if definite:
-            yield plan(first, _CAUTIOUS)
+            yield plan(first, _CAUTIOUS | {"sweeps": (2, 2)})
         # Gauss-Seidel and Chebyshev's long steps can amplify what l1-Jacobi never does.
         yield plan(safe, _CAUTIOUS | ({"smoother": "l1-jacobi"} if general else {}))
         method = "air" if general else "aggregation"
