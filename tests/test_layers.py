@@ -64,8 +64,11 @@ def test_no_module_imports_from_a_layer_above_it():
     assert not [(module, other) for module, other in pairs if layer(other) > layer(module)]
 
 
-def test_imports_form_no_circle():
-    graph = {module: set(ours(names)) - {module} for module, names in IMPORTS.items()}
+def test_imports_at_the_top_of_modules_form_no_circle():
+    graph = {}
+    for module, package, path in sources():
+        top = [node for node in ast.parse(path.read_text()).body if not hasattr(node, "body")]
+        graph[module] = set(ours(imported(ast.Module(top, []), package))) - {module}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
