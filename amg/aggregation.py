@@ -47,7 +47,7 @@ def _scalar(level: Level, options: Any, vector: Array, size: int, k: int) -> tup
         signs = [A.comm.max(int((s * vector.real > 0).any())) for s in (1, -1) if given]
         test, S = strength(A, level.norms.diagonal, options.theta, absolute=sum(signs) == 2)
     with phase("aggregates"):
-        members = aggregate(S, options.coarsen == "hmis")
+        members = aggregate(S, options.coarsen != "pmis")
     with phase("interpolation"):
         T, coarse_vector = tentative(members, vector, size, k, level.norms)
         P = smoothed_filtered(A, test, unblocked(T), vector)
@@ -62,7 +62,7 @@ def _blockwise(level: Level, options: Any, vectors: Array, size: int, k: int) ->
         links = _links(A, level.norms.scale)
         _, S = strength(links, links.local.vals, options.theta, absolute=True)
     with phase("aggregates"):
-        members = aggregate(S, options.coarsen == "hmis")
+        members = aggregate(S, options.coarsen != "pmis")
     with phase("interpolation"):
         T, coarse_vectors = tentative(members, vectors, size, k, level.norms)
         P = smoothed_blocks(A, T, level.norms.scale)

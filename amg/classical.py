@@ -4,6 +4,7 @@ from typing import Any
 
 from amg import defaults
 from amg.coarsen.aggressive import coarsen_again
+from amg.coarsen.greedy import greedy, greedy_again
 from amg.coarsen.pmis import pmis
 from amg.coarsen.ruge_stuben import hmis, ruge_stuben
 from amg.coarsen.splitting import Splitting
@@ -18,7 +19,7 @@ from amg.sparse.algebra import transpose
 from amg.sparse.matrix import Matrix
 from amg.warp import phase
 
-COARSENINGS: dict[str, Any] = {"pmis": pmis, "hmis": hmis, "rs": ruge_stuben}
+COARSENINGS: dict[str, Any] = {"pmis": pmis, "greedy": greedy, "hmis": hmis, "rs": ruge_stuben}
 
 
 def transfer(level: Level) -> Transfer:
@@ -28,12 +29,7 @@ def transfer(level: Level) -> Transfer:
         limits, lean = (options.theta, options.max_row_sum), options.coarsen == "pmis"
         test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean)
     with phase("splitting"):
-        coarsen = COARSENINGS[options.coarsen]
-        splitting = first = Splitting(A, coarsen(S))
-        if level.depth < options.aggressive_levels:
-            splitting = Splitting(
-                A, coarsen_again(A.local, S, first, coarsen, options.aggressive_paths)
-            )
+        first, splitting = split(level, options, S)
     with phase("interpolation"):
         P = interpolation(level, options, test, S, first, splitting)
     del test, S, first
@@ -41,6 +37,17 @@ def transfer(level: Level) -> Transfer:
         R = transpose(P, level.symmetry != "symmetric", counted=True)
     traits = {name: splitting.restrict(values) for name, values in level.traits.items()}
     return Transfer(P, R, traits, splitting.points, options)
+
+
+def split(level: Level, options: Any, S: Matrix) -> tuple[Splitting, Splitting]:
+    """The splitting after one coarsening, and the final one."""
+    A, coarsen = level.A, COARSENINGS[options.coarsen]
+    first = Splitting(A, states := coarsen(S))
+    if level.depth >= options.aggressive_levels:
+        return first, first
+    if coarsen is greedy and options.aggressive_paths == 1:
+        return first, Splitting(A, greedy_again(S, states))
+    return first, Splitting(A, coarsen_again(A.local, S, first, coarsen, options.aggressive_paths))
 
 
 def interpolation(

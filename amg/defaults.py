@@ -10,9 +10,10 @@ from amg.warp import current
 
 def for_hierarchy(options: Options) -> Any:
     on_cpu = current().warp == 1
+    if options.method == "aggregation" or options.near_nullspace is not None:
+        options = options.filled(coarsen="hmis" if on_cpu else "pmis")
     return options.filled(
         method="classical" if options.near_nullspace is None else "aggregation",
-        coarsen="hmis" if on_cpu else "pmis",
         smoother="gauss-seidel" if on_cpu else "chebyshev",
         cycle="v",
         max_levels=25,
@@ -25,17 +26,22 @@ def for_coarsening(level: Level) -> Any:
     """For classical AMG."""
     if level.census is None:
         level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
+    on_cpu = current().warp == 1
     opposing, weakest, neighbours, length = level.census
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
     skewed = opposing > 0.08 and length <= 16
     # With few neighbours, multipass is nearly piecewise constant and two stages cost little.
-    two_stage = neighbours < 4.5 and level.A.rows.total > 2**19
+    two_stage = not on_cpu and neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
+    coarsen = "pmis"
+    if on_cpu and level.symmetry != "general":
+        coarsen = "hmis" if skewed else "greedy"
     return level.options.filled(
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,
+        coarsen=coarsen,
         aggressive_levels=0 if skewed else 1,
         aggressive_paths=1,
         aggressive_interp="ext+e" if two_stage else "multipass",

@@ -16,10 +16,11 @@ from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioning import Replay
 from amg.result import ConvergenceError, Result
-from amg.sparse.csr import double
+from amg.sparse.csr import double, single
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
+from amg.updating import Galerkin, updated, with_values
 from amg.views import LevelView, exporter
 from amg.warp import phase
 
@@ -29,6 +30,8 @@ class Hierarchy(LinearOperator):
 
     `M @ r` is one fixed linear cycle, for SciPy's and CuPy's Krylov solvers alike.
     """
+
+    dtype: np.dtype
 
     def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
@@ -43,7 +46,8 @@ class Hierarchy(LinearOperator):
             fine = finest_level(operand.matrix, options, traits, operand.dtype)
             self._nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
             self._multigrid = Multigrid.build(fine, options)
-        self._pattern = operand.pattern
+        self._pattern = operand.stored.graph
+        self._plans: list[Galerkin] = []
         self._replays: dict[tuple[bool, int, int], list[Replay]] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
 
@@ -83,6 +87,27 @@ class Hierarchy(LinearOperator):
             agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None})
         with self._comm.guarded(ConvergenceError), self._device.active():
             return solving.solve(self._multigrid, self.dtype, b, x0, checked, self._nullspace)
+
+    @explained
+    def update(self, A_next: Any) -> None:
+        """Take new values on the same pattern, without coarsening again.
+
+        The pattern is the stored positions, zeros included. After an error, M is as it was.
+        """
+        old = self._multigrid
+        with self._comm.guarded(), self._device.active():
+            with phase("checks"):
+                if comm_of(A_next) is not self._comm:
+                    raise ValueError("A_next is not on this hierarchy's ranks; call amg.setup")
+                operand = take_matrix(A_next, False, "A_next")
+                given = operand.matrix.holding(operand.stored)
+                A = with_values(old.levels[0].A, self._pattern, given)
+            fine = finest_level(A, old.given, old.levels[0].traits, operand.dtype)
+            if self._nullspace:
+                self._nullspace.check(fine, operand.dtype)
+            new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, self._plans))
+        self._multigrid, self._replays = new, {}
+        self.dtype = np.result_type(operand.dtype, single(A.dtype))
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A

@@ -36,6 +36,7 @@ SMOOTHERS: dict[str, Callable[[System, Level, int, int], Smoother]] = {
 
 
 _SEQUENTIAL = {
+    ("coarsen", "greedy"): "pmis",
     ("coarsen", "hmis"): "pmis",
     ("coarsen", "rs"): "pmis",
     ("smoother", "gauss-seidel"): "chebyshev",

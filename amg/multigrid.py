@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,14 @@ class Multigrid:
             self.forward = Side(levels, origin)
 
     @classmethod
-    def build(cls, fine: Level, given: Options) -> Multigrid:
+    def build(
+        cls, fine: Level, given: Options, coarsen: Callable[[], list[Level]] | None = None
+    ) -> Multigrid:
+        """`coarsen` gives the levels, if they are not to be built anew."""
         with phase("survey"):
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
-        multigrid = cls(build_levels(fine), given)
+        multigrid = cls(coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         return multigrid
 

@@ -37,14 +37,26 @@ def _remove(n: int, v: Array, x: Array, slots: Slots) -> None:
 class NullSpace:
     """Orthonormal vectors on the device."""
 
-    def __init__(self, basis: list[Array], comm: Comm) -> None:
-        self.basis, self.comm = basis, comm
+    def __init__(self, basis: list[Array], comm: Comm, precision: Any) -> None:
+        self.basis, self.comm, self.precision = basis, comm, precision
 
     def of(self, transposed: bool) -> NullSpace:
         """The null space of A or of its plain transpose."""
         if transposed and self.basis[0].dtype.kind == "c":
-            return NullSpace([v.conj() for v in self.basis], self.comm)
+            return NullSpace([v.conj() for v in self.basis], self.comm, self.precision)
         return self
+
+    def check(self, fine: Level, precision: Any) -> None:
+        """Refuse a matrix, computed in `precision`, that does not send the vectors to zero."""
+        product = Blocks(fine.A).operator(fine.A.dtype)
+        tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, self.precision)))
+        for v in self.basis:
+            image = scaled_rows(fine.norms.scale, product.apply(empty(v.size, v.dtype), v))
+            if (miss := extremes(image, self.comm)[1] / extremes(v, self.comm)[1]) > tolerance:
+                raise ValueError(
+                    f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
+                    "not zero; vectors that are only smooth belong in near_nullspace"
+                )
 
     def project(self, x: Array, k: int) -> Array:
         """Make k interleaved vectors orthogonal to the space, in place."""
@@ -85,13 +97,8 @@ def take_nullspace(fine: Level, given: Any, precision: Any) -> NullSpace | None:
     columns = vectors.columns(A.dtype, A.dtype)
     vectors.check_finite(columns, A.rows)
     basis = [put(v) for v in _orthonormal(to_host(columns), A.comm).T]
-    product = Blocks(A).operator(A.dtype)
-    tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, vectors.dtype)))
-    for v in basis:
-        image = scaled_rows(fine.norms.scale, product.apply(empty(v.size, v.dtype), v))
-        if (miss := extremes(image, A.comm)[1] / extremes(v, A.comm)[1]) > tolerance:
-            raise ValueError(
-                f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
-                "not zero; vectors that are only smooth belong in near_nullspace"
-            )
-    return NullSpace(basis, A.comm) if basis else None
+    if not basis:
+        return None
+    space = NullSpace(basis, A.comm, vectors.dtype)
+    space.check(fine, precision)
+    return space

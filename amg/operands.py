@@ -21,8 +21,8 @@ class Operand(NamedTuple):
     """A user's matrix: clean and in double precision, and what else was learnt of it."""
 
     matrix: Matrix
-    pattern: Csr
-    """The stored positions, zeros included."""
+    stored: Csr
+    """The rows as they were given, zeros included."""
     dtype: np.dtype
     block_size: int | None
 
@@ -62,7 +62,7 @@ def _take_distributed(A: ParCSR, name: str) -> Operand:
     clean = without_zeros(matrix.local)
     if A.dtype != double(A.dtype):
         clean = clean._replace(vals=converted(clean.vals, double(A.dtype)))
-    return Operand(matrix.holding(clean), matrix.local._replace(vals=None), A.dtype, None)
+    return Operand(matrix.holding(clean), matrix.local, A.dtype, None)
 
 
 def take_matrix(A: Any, copy: bool, name: str = "A") -> Operand:
@@ -80,7 +80,7 @@ def take_matrix(A: Any, copy: bool, name: str = "A") -> Operand:
         clean = clean._replace(vals=converted(clean.vals, double(dtype)))
     rows, block = Partition.of(shape[0], SELF), getattr(A, "blocksize", (None, 0))
     block_size = block[0] if block[0] == block[1] else None
-    return Operand(Matrix(clean, rows, rows), stored._replace(vals=None), dtype, block_size)
+    return Operand(Matrix(clean, rows, rows), stored, dtype, block_size)
 
 
 def _private(array: Array) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
 Method = Literal["classical", "aggregation", "air"]
-Coarsening = Literal["pmis", "hmis", "rs"]
+Coarsening = Literal["pmis", "greedy", "hmis", "rs"]
 Interpolation = Literal[
     "direct", "direct-bamg", "one-point", "classical", "ext", "ext+i", "ext+e", "multipass"
 ]
@@ -59,7 +59,7 @@ class Options:
         "A row whose sum exceeds this share of its diagonal has no strong connection; 1 for off.",
         float,
     )
-    coarsen: Coarsening | None = _option("The C/F splitting; hmis and rs need the CPU.", Coarsening)
+    coarsen: Coarsening | None = _option("The C/F splitting; only pmis suits a GPU.", Coarsening)
     aggressive_levels: int | None = _option("Levels that are coarsened twice.", int, 0, 100)
     aggressive_paths: int | None = _option(
         "Paths that link two coarse points in the second coarsening.", int, 1, 100

@@ -60,9 +60,9 @@ class MultilevelSolver(Hierarchy):
             self._cycles[kind] = Hierarchy(A, Options(**options), self.device)
         return self._cycles[kind]
 
-    def update(self, *arguments: Any, **keywords: Any) -> Any:
+    def update(self, A_next: Any) -> None:
+        super().update(A_next)
         self._cycles.clear()
-        return super().update(*arguments, **keywords)
 
     def solve(  # type: ignore[override]
         self,

@@ -64,6 +64,11 @@ class Csr(NamedTuple):
         for k in lanes(self.start[row], self.stop[row]):
             yield self.cols[k], self.value(k)
 
+    def sequence(self, row: int) -> Iterator[tuple[int, Scalar]]:
+        """All the row's entries, in every lane."""
+        for k in range(self.start[row], self.stop[row]):
+            yield self.cols[k], self.value(k)
+
     def steps(self, row: int) -> Iterator[tuple[int, Scalar, bool]]:
         """Like `entries`, with the team in lockstep; the flag is False in a spare lane."""
         for k, live in lockstep(self.start[row], self.stop[row]):

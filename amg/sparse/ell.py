@@ -56,6 +56,10 @@ class Ell(NamedTuple):
         j = self.cols.column(row, self.cols.first(row), k)
         return j, self.vals.at(self.vals.first(row), k)
 
+    def sequence(self, row: int) -> Iterator[tuple[int, Scalar]]:
+        for k in range(self.cols.LENGTH):
+            yield self.entry(row, k)
+
     def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
         cols, vals = self.cols.first(row), self.vals.first(row)
         for k in lanes(0, self.cols.LENGTH):

@@ -93,9 +93,9 @@ class Numbering(NamedTuple):
         return self.first + j if j < self.owned else self.ghosts[j - self.owned]
 
 
-def count_blocks(n: int) -> int:
+def count_blocks(n: int, least: int = 4000) -> int:
     """The blocks of rows in which sequential work is done: one a thread, unless they get small."""
-    return max(1, min(current().threads, n // 4000))
+    return max(1, min(current().threads, n // least))
 
 
 def block_bounds(block: int, blocks: int, n: int) -> tuple[int, int]:

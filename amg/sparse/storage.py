@@ -93,6 +93,12 @@ def _longest_row(n: int, start: Array, stop: Array, result: Array) -> None:
     tally_max(result, 0, longest)
 
 
+def longest_row(A: Csr) -> int:
+    longest = counters(1)
+    _longest_row(A.n_rows, A.start, A.stop, longest)
+    return int(read(longest)[0])
+
+
 class Layout:
     """The cheapest form for A's entries.
 
@@ -109,9 +115,7 @@ class Layout:
         self._source: Any = _Padded(A)
         if ragged or A.n_rows < FEWEST_ROWS or not A.nnz or A.length > _LONGEST:
             return
-        longest = counters(1)
-        _longest_row(A.n_rows, A.start, A.stop, longest)
-        self._length = Const(read(longest)[0])
+        self._length = Const(longest_row(A))
         if self._length > min(_LONGEST, 1.25 * A.length + 1):
             return
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:

@@ -23,6 +23,7 @@ from amg.warp.kernel import KERNELS
 cuda = pytest.importorskip("amg.warp.cuda", reason="needs CuPy", exc_type=ImportError)
 
 SEQUENTIAL = (
+    "amg.coarsen.greedy.",
     "amg.coarsen.ruge_stuben.",
     "amg.smooth.gauss_seidel.",
     "amg.coarsen.aggregates.sweep",

@@ -1,0 +1,140 @@
+"""Products whose factors keep their patterns, so that each term's place is looked up only once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int64
+
+from amg.sparse.assembly import table_width
+from amg.sparse.csr import Csr
+from amg.sparse.scan import scan
+from amg.sparse.spgemm import product_work
+from amg.sparse.storage import longest_row
+from amg.warp import (
+    Array,
+    Const,
+    cast,
+    current,
+    empty,
+    kernel,
+    lane,
+    lanes,
+    leader,
+    offset,
+    scratch,
+    sync,
+    team_sum,
+    teams,
+    width,
+)
+
+_LONGEST_FAST = 512
+
+
+class _Places(NamedTuple):
+    """For each term of row i, from `first[i]` on, its place in the product's row, or `outside`."""
+
+    first: Array
+    places: Array
+    outside: int
+
+
+@kernel
+def _count_terms(n: int, A: Any, B: Csr, counts: Array) -> None:
+    for row in teams(n):
+        count = int64(0)
+        for k, _ in A.sequence(row):
+            count += B.stop[k] - B.start[k]
+        counts[row] = count
+
+
+def _position(C: Csr, row: int, j: int, otherwise: int) -> int:
+    start, low, high = C.start[row], C.start[row], C.stop[row]
+    while low < high:
+        middle = low + ((high - low) >> 1)
+        below = C.cols[middle] < j
+        low, high = middle + 1 if below else low, high if below else middle
+    return low - start if low < C.stop[row] and C.cols[low] == j else otherwise
+
+
+@kernel
+def _find_places(n: int, A: Any, B: Csr, C: Csr, owned: int, ghosts: Array, plan: _Places) -> None:
+    for row in teams(n):
+        term = plan.first[row]
+        for k, _ in A.sequence(row):
+            start, stop = B.start[k], B.stop[k]
+            for at in lanes(start, stop):
+                j = B.cols[at] if B.cols[at] < owned else ghosts[B.cols[at] - owned]
+                plan.places[term + (at - start)] = _position(C, row, j, plan.outside)
+            term += stop - start
+
+
+@kernel
+def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: _Places, LUMPS: bool, ROOM: Const) -> None:
+    """Rows are summed in ROOM entries of shared memory, or in place if that is 0."""
+    if ROOM:
+        sums = scratch(C.vals.dtype, ROOM + 1)
+    for row in teams(n):
+        first, size = C.start[row], C.stop[row] - C.start[row]
+        if not ROOM:
+            sums = offset(C.vals, first)
+        for place in lanes(0, size):
+            sums[place] = 0
+        sync()
+        term, lumped = plan.first[row], cast(C.vals, 0)
+        for k, a in A.sequence(row):
+            start, stop = B.start[k], B.stop[k]
+            places = offset(plan.places, term)
+            for at in range(lane(), stop - start, width()):
+                place = np.int32(places[at])  # type: ignore[assignment]
+                if LUMPS and place == plan.outside:
+                    lumped += a * B.vals[start + at]
+                else:
+                    sums[place] += a * B.vals[start + at]
+            term += stop - start
+            sync()
+        if LUMPS:
+            lumped = team_sum(lumped)
+            if leader() and lumped != 0:
+                place = _position(C, row, row, -1)
+                if place >= 0:
+                    sums[place] += lumped
+            sync()
+        if ROOM:
+            for place in lanes(0, size):
+                C.vals[first + place] = sums[place]
+            sync()
+
+
+class PlannedProduct:
+    """A B on the sorted pattern C. With `ghosts`, terms outside it are added to the diagonal.
+
+    `ghosts` then leads from B's columns past the `owned` ones to C's, or to -1.
+    """
+
+    def __init__(self, A: Any, B: Csr, C: Csr, owned: int = 0, ghosts: Array = None) -> None:
+        self.pattern, self.lumps, n = C.graph, ghosts is not None, C.n_rows
+        counts, longest = empty(n, np.int64), longest_row(C)
+        _count_terms(n, A, B.graph, counts)
+        first, terms = scan(counts, np.int64)
+        kind = np.min_scalar_type(longest) if longest < 2**16 else np.int32
+        self.plan = _Places(first, empty(terms, kind), longest)
+        columns = (B.n_cols, C.start) if ghosts is None else (owned, ghosts)
+        # The padding of a row without a diagonal entry, all zeros, has terms outside as well.
+        self.lumps |= not isinstance(A, Csr)
+        _find_places(n, A, B.graph, self.pattern, *columns, self.plan, length=4 * B.length)
+        self.shape: dict[str, Any] = {"length": terms / max(n, 1)}
+        self.room, device = 0, current()
+        if device.warp > 1:
+            # A sum takes a third of the room of an entry in a table.
+            team = device.forced_width or table_width(longest // 3, product_work(A, B), n)
+            self.shape = {"width": team}
+            if longest <= min(_LONGEST_FAST, 64 * team):
+                self.room = -(-max(longest, 1) // 8) * 8
+                teams = 1 << (24_000 // (16 * self.room + 16)).bit_length() - 1
+                self.shape["group"] = max(32, teams * team)
+
+    def __call__(self, A: Any, B: Csr) -> Csr:
+        C = self.pattern._replace(vals=empty(self.pattern.cols.size, B.dtype))
+        _multiply(C.n_rows, A, B, C, self.plan, self.lumps, Const(self.room), **self.shape)
+        return C
