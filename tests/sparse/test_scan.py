@@ -18,6 +18,11 @@ def test_exclusive_and_inclusive_scan_with_total(lanes, n):
     check_scan(n)
 
 
+def test_a_scan_whose_tiles_are_summed_first(lanes, monkeypatch):
+    monkeypatch.setattr("amg.sparse.scan._ONE_LAUNCH", 0)
+    check_scan(3000 if lanes.warp > 1 else 50_000)
+
+
 def test_a_scan_of_millions(device):
     with select(device).active():
         check_scan(2**21 + 5)

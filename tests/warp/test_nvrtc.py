@@ -1,14 +1,15 @@
 """Every kernel that can run on a GPU is transpiled and compiled, with the arguments it gets."""
 
 import importlib
-import pkgutil
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from support import ragged, scattered
 
 import amg
-from amg.sparse import storage
+from amg.sparse import rowwise, storage
 from amg.sparse.comm import SELF
 from amg.sparse.halo import Halo
 from amg.sparse.localising import global_arrays, localised
@@ -86,15 +87,19 @@ def other_methods_and_smoothers(device):
 
 def pieces_of_large_and_distributed_runs(device):
     with device.active():
-        scan(np.ones(3000, np.uint8))
+        with mock.patch("amg.sparse.scan._ONE_LAUNCH", 0):
+            scan(np.ones(3000, np.uint8))
         block = scattered(ragged(6, 8, length=1) * (np.arange(8) != 6))
         stack([block, block], 8)
         rows = Partition.of(6, SELF)
         Matrix(block, rows, rows, np.array([6, 7])).without_idle_ghosts()
         rows = Partition(np.array([2, 8]), SELF)  # as if other ranks owned columns 0 and 1
         arrays = np.arange(7), np.arange(6), np.ones(6)
-        global_arrays(localised(*arrays, rows, rows, "A"))
-        Halo(Partition.of(6, SELF), np.array([1, 2])).accumulate(np.ones(8, np.int32))
+        global_arrays(A := localised(*arrays, rows, rows, "A"))
+        rowwise.row_sums(A), rowwise.diagonal(A)
+        halo = Halo(Partition.of(6, SELF), np.array([1, 2]))
+        halo.channel = mock.Mock()  # nothing travels
+        halo.accumulate(np.ones(8, np.int32))
 
 
 WORKLOADS = [
@@ -107,9 +112,13 @@ WORKLOADS = [
 
 
 def test_every_kernel_compiles(monkeypatch):
-    for module in pkgutil.walk_packages(amg.__path__, "amg."):
-        if not module.name.startswith(("amg.petsc", "amg.__main__", "amg.warp.")):
-            importlib.import_module(module.name)
+    # Not every module: some start MPI, after which other tests could not launch mpiexec.
+    package = Path(amg.__file__).parent
+    for path in [*package.glob("*.py"), *package.glob("*/*.py")]:
+        if "\n@kernel\n" in path.read_text(encoding="utf-8"):
+            importlib.import_module(
+                ".".join(path.relative_to(package.parent).with_suffix("").parts)
+            )
     monkeypatch.setattr(storage, "FEWEST_ROWS", 30)
     device = Compiler()
     for workload in WORKLOADS:
