@@ -44,10 +44,11 @@ def measure(name, size, device, repeats):
     mat = PETSc.Mat().createAIJ((sizes, sizes), csr=(rows.indptr, rows.indices, rows.data))
     ksp, x = PETSc.KSP().create(), b.duplicate()
     ksp.setOperators(mat)
-    ksp.setType("cg")
     ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
     ksp.pc.setType("python")
     ksp.pc.setPythonContext(amg.petsc.PC(device=device))
+    PETSc.Options()["ksp_type"] = "cg"
+    ksp.setFromOptions()
     ksp.setUp()
     M = amg.setup(amg.ParCSR(rows, WORLD, device=device))
 

@@ -12,6 +12,9 @@ from amg.petsc.operands import basis, ranks_of, rows_of
 
 _AGGRESSIVE = {"aggressive_levels", "aggressive_paths", "aggressive_interp"}
 _CLASSICAL = _AGGRESSIVE | {"coarsen", "interp", "max_row_sum", "max_elements", "trunc_factor"}
+_TOLERANT = ("cg", "fcg", "fgmres", "gcr")
+"""The KSPs that a float32 cycle does not mislead. GMRES takes the cycle to be linear to the last
+bit, and would report a residual that it has not reached."""
 
 
 class PC:
@@ -26,13 +29,15 @@ class PC:
         self._keywords = {name: value for name, value in given.items() if value is not None}
         self._texts: tuple[dict[str, str], dict[str, str]] | None = None
         self._settings = self._keywords
-        self._is_classical = False
+        self._is_classical = self._tolerant = False
         self._made_with: dict[str, Any] = {}
         self.hierarchy: Hierarchy | None = None
 
     def setFromOptions(self, pc: Any) -> None:
         # Values stay once read: FEniCSx and Firedrake take theirs out of the database again.
         prefix, (ours, theirs) = pc.getOptionsPrefix() or "", self._texts or ({}, {})
+        if (kind := database.read(prefix, "ksp_type").get("")) is not None:
+            self._tolerant = kind in _TOLERANT
         ours = ours | database.read(prefix, database.OURS)
         theirs = theirs | database.read(prefix, hypre.THEIRS)
         if (ours, theirs) == self._texts:
@@ -69,9 +74,7 @@ class PC:
     def _attached(self, A: Any, P: Any) -> dict[str, Any]:
         """The defaults, and what the operators bring along."""
         settings, n = self._settings, P.getLocalSize()[0]
-        # PETSc's GMRES takes the cycle to be linear to the last bit: around one in float32 it
-        # reports a residual that it has not reached.
-        options: dict[str, Any] = {"precision": "double"}
+        options: dict[str, Any] = {"precision": "mixed" if self._tolerant else "double"}
         options["nullspace"] = basis([P.getNullSpace(), A.getNullSpace()], n)
         if P.getType().endswith("cusparse"):
             options["device"] = "cuda"
@@ -96,6 +99,13 @@ class PC:
             self.setUp(pc)
         assert self.hierarchy is not None
         return self.hierarchy
+
+    def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
+        # Only now is the KSP known; until here the database has spoken for it.
+        self._tolerant = ksp.getType() in _TOLERANT
+        chosen = "precision" not in self._settings and self._made_with.get("precision")
+        if chosen == "mixed" and not self._tolerant:
+            self.hierarchy = None
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._ready(pc)._cycle_into(x.array_r, y.array_w)

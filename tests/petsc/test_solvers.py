@@ -68,6 +68,16 @@ def test_default_gmres_reaches_the_tolerance_that_it_reports(
     assert np.abs(gathered(x) - expected).max() < 1e-10
 
 
+def test_the_cycle_is_float32_only_under_a_ksp_that_bears_it(matrix, solver, iterations):
+    A = convection(9)
+    ksp = solver(matrix(A), "-ksp_type fgmres")
+    iterations(ksp, A)
+    assert hierarchy(ksp).options.precision == "mixed"
+    ksp.setType("gmres")
+    iterations(ksp, A)
+    assert hierarchy(ksp).options.precision == "double"
+
+
 @pytest.mark.parametrize("kind", ["baij", "sbaij"])
 def test_blocked_matrices_stay_as_they_are(PETSc, matrix, solver, iterations, kind):
     A = elasticity(5)
