@@ -11,7 +11,10 @@ from amg.smooth import coarsest
 from amg.smooth.scaling import restriction_scales
 from amg.smooth.smoother import System
 from amg.sparse.algebra import transpose
+from amg.sparse.matrix import Matrix
+from amg.sparse.row_products import in_runs
 from amg.sparse.spmv import Blocks, Operator
+from amg.sparse.storage import Scaling
 from amg.sparse.sums import Dot
 from amg.sparse.vectors import combine
 from amg.warp import Array, empty
@@ -25,6 +28,12 @@ class Stage(NamedTuple):
     P: Operator | None = None
     inverse: Operator | None = None
     over_correction: float = 1.0
+
+
+def _in_runs(A: Matrix, blocks: Blocks) -> bool:
+    """Whether vector instructions apply A on every rank that has rows."""
+    fast = blocks.layout.repeats and in_runs(blocks.layout.store(Scaling(), A.dtype))
+    return not A.comm.max(int(A.rows.owned > 0 and not fast))
 
 
 class Cycle:
@@ -48,7 +57,9 @@ class Cycle:
             if forward:
                 smoother = forward.stages[k].smoother.transposed(system)
             else:
-                level.options = options = defaults.for_smoothing(level)
+                level.options = options = defaults.for_smoothing(
+                    level, not k and _in_runs(A, blocks)
+                )
                 smoother = SMOOTHERS[options.smoother](system, level, *options.sweeps)
             self.stages[k] = Stage(smoother)
             if level.P and level.R:

@@ -14,7 +14,6 @@ def for_hierarchy(options: Options) -> Any:
         options = options.filled(coarsen="hmis" if on_cpu else "pmis")
     return options.filled(
         method="classical" if options.near_nullspace is None else "aggregation",
-        smoother="gauss-seidel" if on_cpu else "chebyshev",
         cycle="v",
         max_levels=25,
         max_coarse=150 if on_cpu else 200,
@@ -35,6 +34,8 @@ def for_coarsening(level: Level) -> Any:
     two_stage = not on_cpu and neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
+    given = level.options
+    names_interp = given.interp and not (given.aggressive_interp or given.aggressive_paths)
     coarsen = "pmis"
     if on_cpu and level.symmetry != "general":
         coarsen = "hmis" if skewed else "greedy"
@@ -42,21 +43,26 @@ def for_coarsening(level: Level) -> Any:
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,
         coarsen=coarsen,
-        aggressive_levels=0 if skewed else 1,
+        aggressive_levels=0 if skewed or names_interp else 1,
         aggressive_paths=1,
         aggressive_interp="ext+e" if two_stage else "multipass",
         interp="ext+e",
-        max_elements=3 if two_stage and level.depth == 0 and not skewed else 4,
+        max_elements=3 if (on_cpu if level.depth else two_stage) and not skewed else 4,
         trunc_factor=0.0,
         drop_tolerance=min(0.01, weakest / 3) if lumps else 0.0,
     )
 
 
-def for_smoothing(level: Level) -> Any:
-    options, factor = level.options, 1.0
+def for_smoothing(level: Level, in_runs: bool = False) -> Any:
+    """`in_runs` says that a CPU's vector instructions apply, which Gauss-Seidel cannot use."""
+    parallel = current().warp > 1 or in_runs
+    options, factor = (
+        level.options.filled(smoother="chebyshev" if parallel else "gauss-seidel"),
+        1.0,
+    )
     classical = options.method == "classical" and level.P
     sweeps = 2 if options.smoother == "chebyshev" else 1
-    if classical and not options.aggressive_levels and level.depth < 2:
+    if classical and not options.aggressive_levels and level.depth < 2 and not in_runs:
         sweeps = 1
     # Sparse interpolation gives smooth errors too much energy, and so corrects too little.
     if classical and level.symmetry == "hermitian" and options.aggressive_levels:

@@ -12,7 +12,7 @@ from amg.sparse.assembly import Work, assemble
 from amg.sparse.csr import INDEX_LIMIT, Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.table import Table
-from amg.warp import Array, broadcast, cast, empty, kernel, leader, team_sum, teams
+from amg.warp import Array, broadcast, cast, empty, kernel, leader, team_sum, teams, warp_size
 
 _PASSES = 250
 _UNREACHED = 255
@@ -37,7 +37,13 @@ class _Pass(NamedTuple):
     turn: int
 
     def fill(self, row: int, table: Table) -> None:
-        if broadcast(np.int32(self.passes[row]), 0) >= self.turn:
+        is_due = broadcast(np.int32(self.passes[row]), 0) >= self.turn
+        if warp_size() == 1 and is_due:
+            # A CPU gains by a look at the columns alone; in a warp some lane would go on anyway.
+            is_due = False
+            for k, _ in self.test.A.entries(row):
+                is_due |= self.passes[k] < self.turn
+        if is_due:
             zero = cast(table.vals, 0)
             diagonal, whole, used = zero, zero, zero
             for k, a, live in self.test.A.steps(row):

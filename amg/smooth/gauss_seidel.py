@@ -14,9 +14,10 @@ import numpy as np
 from amg.smooth.smoother import Smoothed, System
 from amg.sparse.csr import Csr
 from amg.sparse.partition import block_bounds, count_blocks
+from amg.sparse.row_products import row_products
 from amg.sparse.scan import nonzero, scan
 from amg.sparse.selection import Picks, select
-from amg.sparse.spmv import Border, Operator, add_product, row_products
+from amg.sparse.spmv import Border, Operator, add_product
 from amg.sparse.storage import Scaling
 from amg.sparse.sums import Dot
 from amg.sparse.survey import RowNorms, sign

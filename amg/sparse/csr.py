@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.warp import Array, Scalar, empty, lanes, lockstep
+from amg.warp import Array, Scalar, empty, lanes, lockstep, prefetch
 
 INDEX_LIMIT = 2**31 - 2**21
 """The most rows, columns or entries of a local matrix: int32, less room for a loop's stride."""
@@ -63,6 +63,14 @@ class Csr(NamedTuple):
         """In a kernel: this lane's share of the row's columns and values."""
         for k in lanes(self.start[row], self.stop[row]):
             yield self.cols[k], self.value(k)
+
+    def announce(self, row: int) -> None:
+        """Have a CPU fetch a row that is read soon."""
+        start = self.start[row]
+        prefetch(self.cols, start)
+        if self.vals is not None:
+            prefetch(self.vals, start)
+            prefetch(self.vals, self.stop[row] - 1)
 
     def sequence(self, row: int) -> Iterator[tuple[int, Scalar]]:
         """All the row's entries, in every lane."""

@@ -64,11 +64,16 @@ def _differ(A: Csr, scale: Array, row: int, model: int) -> bool:
 @kernel
 def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count: Array) -> None:
     # Which row becomes a model, and in which slot, is a race; what it holds is not.
-    hopeless = False
+    hopeless, slot, last = False, 0, 0
     for item in teams(n):
         if not hopeless:
             row = item * stride
-            slot, probes, searching = _home(A, row), 0, True
+            # Most rows are like the last one that this team saw, which saves the hashing.
+            probes, searching = 0, True
+            if last != 0:
+                searching = _differ(A, scale, row, last - 1)
+            if searching:
+                slot = _home(A, row)
             while searching:
                 model = 0
                 if leader():
@@ -79,6 +84,7 @@ def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count:
                     if probes >= 8:
                         hopeless = probes >= SLOTS or atomic_add(count, 0, 0) > _MOST
                 model, hopeless = broadcast(model, 0), team_any(hopeless)
+                last = model if model != 0 else row + 1
                 searching = model != 0 and not hopeless
                 if searching:
                     searching = _differ(A, scale, row, model - 1)
@@ -89,10 +95,10 @@ def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count:
     tally(count, 1, 1 if hopeless else 0)
 
 
-def find_patterns(A: Csr, scale: Array) -> Patterns | None:
+def find_patterns(A: Csr, scale: Array, columns_too: bool = True) -> Patterns | None:
     """The patterns of a square matrix, if it has few; repeated values must agree in `scale` too."""
     n = A.n_rows
-    for rows, factors in ((A, scale), (A._replace(vals=None), None)):
+    for rows, factors in ((A, scale), (A.graph, None))[: 1 + columns_too]:
         found = Patterns(empty(n, np.uint8), zeros(SLOTS, np.int32), rows.vals is not None)
         count = counters(2)
         for stride in (n // _SAMPLE | 1, 1):

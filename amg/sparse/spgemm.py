@@ -10,11 +10,9 @@ from amg.sparse.assembly import Hook, Work, assemble
 from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell, Masked, mean_length
 from amg.sparse.stacking import stack
-from amg.sparse.table import Table
+from amg.sparse.storage import longest_row
+from amg.sparse.table import RoomyTables, Table
 from amg.warp import Array, current, pick
-
-BLOCK_TERMS = 2**21
-"""On the CPU, the terms of R A that one thread's share of a block may have."""
 
 
 class Product(NamedTuple):
@@ -27,6 +25,29 @@ class Product(NamedTuple):
     def fill(self, row: int, table: Table) -> None:
         for k, a, live in self.A.steps(pick(self.rows, row)):
             table.add_rows(self.B, k, a, live)
+
+
+class _Triple(NamedTuple):
+    """The recipe for R A P on a CPU, which holds one row of R A at a time.
+
+    The rows that it gathers are seldom in the cache, so each lot is asked for ahead.
+    """
+
+    R: Csr
+    A: Csr
+    P: Csr
+    inner: RoomyTables
+
+    def fill(self, row: int, table: Table) -> None:
+        RA = self.inner.open()
+        for k, _ in self.R.entries(row):
+            self.A.announce(k)
+        Product(self.R, self.A).fill(row, RA)
+        for at in RA.entries():
+            self.P.announce(RA.keys[at])
+        for at in RA.entries():
+            table.add_row(self.P, RA.keys[at], RA.vals[at])
+        RA.clear()
 
 
 def product_work(A: Any, B: Csr) -> Work:
@@ -42,22 +63,25 @@ def multiply(A: Any, B: Csr, hook: Hook | None = None, most: float = math.inf) -
 
 
 def triple_product(R: Csr, A: Csr, P: Csr, readable: Any = None) -> Csr:
-    """R A P, in blocks of rows where the intermediate product should not or cannot be held.
+    """R A P. A GPU goes on in blocks of rows where the intermediate product does not fit.
 
     `readable` is A in a form that is faster to read.
     """
     device, n = current(), R.n_rows
     terms = R.nnz * A.length
     if device.warp == 1:
-        rows = math.ceil(n * min(1, BLOCK_TERMS * device.threads / max(terms, 1)))
-    else:
-        # Rows of A P are far shorter than those of R A, so many more tables fit on the chip.
-        if terms <= csr.INDEX_LIMIT:
-            try:
-                return multiply(R, multiply(readable or A, P))
-            except MemoryError:
-                pass
-        rows = math.ceil(n * min(0.5, csr.INDEX_LIMIT / (2 * terms + 1)))
+        dtype = np.result_type(R.dtype, A.dtype, P.dtype)
+        longest = min(longest_row(R) * longest_row(A), A.n_cols)
+        inner = RoomyTables.allocate(device.threads, dtype, longest + 1, A.n_cols)
+        work = Work(R.length * A.length * 2, P.length)
+        return assemble(_Triple(R, A, P, inner), (n, P.n_cols), dtype, work)
+    # Rows of A P are far shorter than those of R A, so many more tables fit on the chip.
+    if terms <= csr.INDEX_LIMIT:
+        try:
+            return multiply(R, multiply(readable or A, P))
+        except MemoryError:
+            pass
+    rows = math.ceil(n * min(0.5, csr.INDEX_LIMIT / (2 * terms + 1)))
     blocks: list[Csr] = []
     first = 0
     while first < n or not blocks:

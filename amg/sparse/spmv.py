@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
+from amg.sparse.row_products import Runs, in_runs, row_products
 from amg.sparse.selection import submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.sums import Dot
@@ -27,11 +29,14 @@ from amg.warp import (
 )
 
 
-def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None:
-    """Add this lane's share of a row times K interleaved vectors to `sums`."""
-    for j, a in M.entries(row):
-        for r in unroll(K):
-            sums[r] += a * x[j * K + r]
+def _items(n: int, M: Any, x: Array, y: Array) -> Iterator[tuple[int, Scalar]]:
+    """This team's rows of M; for `Runs`, with their products."""
+    if isinstance(M, Runs):
+        for item, product in M.products(n, x, y):
+            yield item, product
+    else:
+        for item in teams(n):
+            yield item, None
 
 
 @kernel
@@ -51,7 +56,7 @@ def _apply(
     if dot is not None:
         w, slots, slot = dot
         terms = slots.zeros()
-    for item in teams(n):
+    for item, known in _items(n, M, x, y):
         row = pick(rows, item)
         own, products = registers(K, cast(y, 0)), registers(K, cast(y, 0))
         # Loaded first, so that they are on their way while the row is.
@@ -60,7 +65,10 @@ def _apply(
                 own[r] = cast(y, beta) * b[row * K + r]
             if alpha is not None:
                 own[r] += cast(y, alpha) * x[row * K + r]
-        row_products(M, item, x, products, K)
+        if known is None:
+            row_products(M, item, x, products, K)
+        else:
+            products[0] = known
         for r in unroll(K):
             result = own[r] + cast(y, gamma) * team_sum(products[r])
             if leader():
@@ -112,6 +120,7 @@ class Border:
 class Operator:
     def __init__(self, owned: Csr | Ell, n: int, length: float, border: Border | None) -> None:
         self.owned, self.n, self.length, self.border = owned, n, length, border
+        self.runs = in_runs(owned)
 
     def apply(
         self,
@@ -131,7 +140,8 @@ class Operator:
         """
         exchange = self.border and self.border.send(x, k)
         fused = (dot.w, dot.sums.slots, dot.slot) if dot and not exchange else None
-        args = (self.owned, x, b, y, alpha, float(beta), float(gamma), fused, Const(k))
+        M = self.runs if self.runs and k == 1 else self.owned
+        args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k))
         width = int(isinstance(self.owned, Ell))
         groups = _apply(self.n, None, *args, length=self.length, width=width)
         if self.border and exchange:

@@ -22,6 +22,7 @@ from amg.warp import (
     read,
     tally_max,
     teams,
+    zeros,
 )
 
 FEWEST_ROWS = 2**15
@@ -113,7 +114,8 @@ class Layout:
         self.patterns: Patterns | None = None
         self._cols: Plane | None = None
         self._source: Any = _Padded(A)
-        if ragged or A.n_rows < FEWEST_ROWS or not A.nnz or A.length > _LONGEST:
+        fewest = FEWEST_ROWS if current().warp > 1 or not patterned else FEWEST_ROWS // 4
+        if ragged or A.n_rows < fewest or not A.nnz or A.length > _LONGEST:
             return
         self._length = Const(longest_row(A))
         if self._length > min(_LONGEST, 1.25 * A.length + 1):
@@ -121,7 +123,9 @@ class Layout:
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:
             return
         if patterned:
-            self.patterns = find_patterns(A, scale)
+            self.patterns = find_patterns(A, scale, current().warp > 1)
+            if current().warp == 1 and not self.patterns:
+                return  # a CPU reads CSR as fast as a copy of it
         self._cols = self._plane(self.patterns, None, np.int32)
 
     @property
@@ -131,7 +135,8 @@ class Layout:
 
     def _plane(self, patterns: Patterns | None, scaling: Scaling | None, dtype: Any) -> Plane:
         n, ids, models = (SLOTS, *patterns[:2]) if patterns else (self.A.n_rows, None, None)
-        plane = Plane(empty((n + current().warp) * self._length, dtype), ids, self._length)
+        allocate = zeros if patterns else empty
+        plane = Plane(allocate((n + current().warp) * self._length, dtype), ids, self._length)
         _fill_plane(n, models, self._source, scaling, plane, length=self._length, width=1)
         return plane
 

@@ -92,14 +92,12 @@ class Table(NamedTuple):
         slot, at = self._probe(j)
         size = self.used[0]
         if self.bits is None and self.slots is not None:
-            # Free of branches on the column, which a CPU would guess wrong a third of the time.
-            if live and size < self.capacity:
-                self.keys[size] = j
-                self.vals[size] = cast(self.vals, 0)
-                self.used[0] = size + (1 if at == 0 else 0)
-                at = size + 1 if at == 0 else at
-                self.slots[slot] = at
+            if live and at != 0:
                 self.vals[at - 1] += cast(self.vals, value)
+            elif live and size < self.capacity:
+                self.keys[size], self.vals[size] = j, cast(self.vals, value)
+                self.slots[slot] = size + 1
+                self.used[0] = size + 1
         else:
             before, count = prefix_count(live and at == 0)
             self.used[0] = min(size + count, self.capacity)

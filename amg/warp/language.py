@@ -21,6 +21,9 @@ Scalar: TypeAlias = Any
 
 _Word = TypeVar("_Word", bound=Callable[..., Any])
 
+VECTOR = 8
+"""The entries that a CPU works on in one instruction."""
+
 PRIMITIVES: set[Callable[..., Any]] = {abs, min, max, range}
 running_lane: ContextVar[Any] = ContextVar("running_lane")
 
@@ -151,6 +154,18 @@ def compare_and_swap(array: Array, index: int, expected: int, value: int) -> int
 def fresh(array: Array, index: int) -> Scalar:
     """An entry that another group may have written during this launch, read past any cache."""
     return array[index]
+
+
+@primitive
+def add_products(sums: Array, a: Scalar, x: Array) -> None:
+    """sums += a x on VECTOR real entries at once, x no wider than `sums`. Not for a GPU."""
+    for k in range(VECTOR):
+        sums[k] += a * x[k]
+
+
+@primitive
+def prefetch(array: Array, index: int) -> None:
+    """Ask a CPU for an entry that is needed soon; the index need not be valid. Not for a GPU."""
 
 
 @primitive

@@ -21,6 +21,8 @@ from numpy import (  # noqa: F401
     uint32,
 )
 
+from amg.warp.language import VECTOR
+
 intrinsic: Any = extending.intrinsic
 _WORDS = types.CPointer(types.int64)
 _ENTRY = types.void(_WORDS, types.int64, types.int64, types.int64, types.int64)
@@ -116,6 +118,37 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, value: Any) 
 @intrinsic
 def fresh(_: Any, array: Any, index: Any) -> Any:
     return _word(array.dtype, lambda _, b, p, k: b.load(b.gep(p, [k])), array, types.int64)
+
+
+@intrinsic
+def add_products(_: Any, sums: Any, a: Any, x: Any) -> Any:
+    def emit(context: Any, builder: Any, sums: Any, a: Any, x: Any) -> None:
+        wide, own = (ir.VectorType(context.get_value_type(t), VECTOR) for t in kinds)
+        entries = builder.load(builder.bitcast(x, own.as_pointer()), align=4)
+        entries = entries if own == wide else builder.fpext(entries, wide)
+        lane = ir.IntType(32)
+        factor = builder.insert_element(wide(None), a, lane(0))
+        factor = builder.shuffle_vector(factor, factor, ir.VectorType(lane, VECTOR)(None))
+        place = builder.bitcast(sums, wide.as_pointer())
+        product = builder.fmul(factor, entries, flags=["contract"])
+        builder.store(
+            builder.fadd(builder.load(place, align=4), product, flags=["contract"]), place, align=4
+        )
+
+    kinds = sums.dtype, x.dtype
+    return _word(types.void, emit, sums, sums.dtype, x)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(_: Any, builder: Any, pointer: Any, index: Any) -> None:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(pointer, [index]), byte)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # to read, into L1, as data
+
+    return _word(types.void, emit, array, types.int64)
 
 
 @intrinsic

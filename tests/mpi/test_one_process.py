@@ -70,10 +70,8 @@ def galerkin(device, monkeypatch, room=np.inf):
     return made
 
 
-def test_the_cpu_holds_only_blocks_of_the_intermediate(monkeypatch):
-    device = select("cpu")
-    monkeypatch.setattr(spgemm, "BLOCK_TERMS", 150 // device.threads)
-    assert 0 < max(galerkin(device, monkeypatch)) <= 4
+def test_the_cpu_never_stores_the_intermediate(monkeypatch):
+    assert galerkin(select("cpu"), monkeypatch) == []
 
 
 def test_a_failed_gpu_allocation_halves_the_block(monkeypatch):

@@ -82,7 +82,6 @@ def test_triple_product(lanes, dtype):
 
 
 def test_triple_product_in_blocks_of_rows(lanes, monkeypatch):
-    monkeypatch.setattr(spgemm, "BLOCK_TERMS", 20)
     R, A, P = ragged(7, 20), ragged(20, 20, seed=1), ragged(20, 9, seed=2, length=2)
     whole = spgemm.multiply
 

@@ -1,0 +1,95 @@
+"""Rows of a matrix times vectors, as kernels sum them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amg.sparse.ell import Ell
+from amg.warp import (
+    VECTOR,
+    Array,
+    Scalar,
+    add_products,
+    cast,
+    current,
+    first_item,
+    last_item,
+    offset,
+    scratch,
+    unroll,
+    warp_size,
+)
+
+_BATCH = 8 * VECTOR
+MIDDLE = VECTOR // 2
+
+
+def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None:
+    """Add this lane's share of a row times K interleaved vectors to `sums`."""
+    if warp_size() == 1 and K == VECTOR and x.dtype.kind == "f":
+        together = scratch(x.dtype if x.dtype.itemsize > M.dtype.itemsize else M.dtype, VECTOR)
+        for r in unroll(K):
+            together[r] = 0
+        for j, a in M.entries(row):
+            add_products(together, a, offset(x, j * K))
+        for r in unroll(K):
+            sums[r] += together[r]
+    else:
+        for j, a in M.entries(row):
+            for r in unroll(K):
+                sums[r] += a * x[j * K + r]
+
+
+class Runs(NamedTuple):
+    """A real `Ell` whose rows repeat, as a CPU applies it to one vector.
+
+    VECTOR rows are one instruction for each entry, as the rows of a warp are: all take the middle
+    one's pattern, and the few that have another are done again. No entry lies further than `reach`
+    from the diagonal.
+    """
+
+    M: Ell
+    reach: int
+
+    def _tile(self, row: int, x: Array, sums: Array) -> None:
+        tile = scratch(x.dtype if x.dtype.itemsize > sums.dtype.itemsize else sums.dtype, VECTOR)
+        for i in unroll(VECTOR):
+            tile[i] = 0
+        for j, a in self.M.entries(row + MIDDLE):
+            add_products(tile, a, offset(x, j - MIDDLE))
+        for i in unroll(VECTOR):
+            sums[i] = tile[i]
+
+    def products(self, n: int, x: Array, like: Array) -> Iterator[tuple[int, Scalar]]:
+        """This thread's rows, each with its product in the type of `like`."""
+        ids, sums = self.M.cols.ids, scratch(like.dtype, _BATCH)
+        for base in range(first_item(), last_item(n), _BATCH):
+            end = min(base + _BATCH, last_item(n))
+            for row in range(base, end, VECTOR):
+                taken, alike = -1, False
+                if row >= self.reach and row + VECTOR + self.reach <= n:
+                    self._tile(row, x, offset(sums, row - base))
+                    taken, alike = ids[row + MIDDLE], True
+                    for i in unroll(VECTOR):
+                        alike &= ids[row + i] == taken
+                if not alike:
+                    for single in range(row, min(row + VECTOR, end)):
+                        if ids[single] != taken:
+                            total = cast(like, 0)
+                            for j, a in self.M.entries(single):
+                                total += a * x[j]
+                            sums[single - base] = total
+            for row in range(base, end):
+                yield row, sums[row - base]
+
+
+def in_runs(M: Any) -> Runs | None:
+    """M as `Runs`, where the device and the matrix lend themselves to it."""
+    if current().warp > 1 or not isinstance(M, Ell) or M.vals.ids is None or M.dtype.kind == "c":
+        return None
+    tiles = M.cols.ids[: M.n_rows & -VECTOR].reshape(-1, VECTOR)[::7]
+    reach = int(np.abs(M.cols.data).max())
+    if not tiles.size or 8 * reach > M.n_rows or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
+        return None
+    return Runs(M, reach)
