@@ -38,7 +38,7 @@ def for_coarsening(level: Level) -> Any:
     names_interp = given.interp and not (given.aggressive_interp or given.aggressive_paths)
     coarsen = "pmis"
     if on_cpu and level.symmetry != "general":
-        coarsen = "hmis" if skewed else "greedy"
+        coarsen = "hmis" if skewed and level.depth else "greedy"
     return level.options.filled(
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,
