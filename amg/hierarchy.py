@@ -16,7 +16,7 @@ from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioning import Replay
 from amg.result import ConvergenceError, Result
-from amg.sparse.csr import double, single
+from amg.sparse.csr import double
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
@@ -97,17 +97,12 @@ class Hierarchy(LinearOperator):
         old = self._multigrid
         with self._comm.guarded(), self._device.active():
             with phase("checks"):
-                if comm_of(A_next) is not self._comm:
-                    raise ValueError("A_next is not on this hierarchy's ranks; call amg.setup")
-                operand = take_matrix(A_next, False, "A_next")
-                given = operand.matrix.holding(operand.stored)
-                A = with_values(old.levels[0].A, self._pattern, given)
-            fine = finest_level(A, old.given, old.levels[0].traits, operand.dtype)
+                A, dtype = with_values(old.levels[0].A, self._pattern, A_next)
+            fine = finest_level(A, old.given, old.levels[0].traits, dtype)
             if self._nullspace:
-                self._nullspace.check(fine, operand.dtype)
+                self._nullspace.check(fine, dtype)
             new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, self._plans))
-        self._multigrid, self._replays = new, {}
-        self.dtype = np.result_type(operand.dtype, single(A.dtype))
+        self._multigrid, self._replays, self.dtype = new, {}, dtype
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A

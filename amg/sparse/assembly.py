@@ -147,7 +147,9 @@ def table_width(capacity: int, work: Work, n: int) -> int:
         return 32
     if work.alone and capacity <= NARROW_TABLE and n >= 8 * FEW_ROWS:
         return 1
-    return min(32, 1 << math.ceil(math.log2(max(capacity / SLOTS_A_LANE, 0.8 * work.run, 4))))
+    # Where runs are short, more lanes would only stand idle.
+    slots_a_lane = 2 * SLOTS_A_LANE if work.run < 2.5 else SLOTS_A_LANE
+    return min(32, 1 << math.ceil(math.log2(max(capacity / slots_a_lane, 0.8 * work.run, 4))))
 
 
 class _Assembly:
@@ -170,7 +172,7 @@ class _Assembly:
         while (fast := FastTables.of(self.dtype, capacity, width)).bytes_each * 32 > 44_000 * width:
             width *= 2
         teams = 1 << max(0, (24_000 // fast.bytes_each).bit_length() - 1)
-        return fast, {"width": width, "group": max(32, teams * width)}
+        return fast, {"width": width, "group": min(256, max(32, teams * width))}
 
     def attempt(
         self, n: int, rows: _Rows, capacity: int, matrix: Csr, used: int, room: int

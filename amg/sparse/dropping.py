@@ -1,11 +1,12 @@
 """A sparser coarse matrix: small entries are added to the diagonal, which keeps the row sums."""
 
+from functools import partial
 from typing import NamedTuple
 
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.selection import Picks, sift
-from amg.warp import Array, cast, empty, kernel, lanes, leader, team_sum, teams
+from amg.sparse.selection import Picks, select, sift, submatrix
+from amg.warp import Array, cast, current, empty, kernel, lanes, leader, team_sum, teams
 
 
 @kernel
@@ -45,12 +46,15 @@ def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> M
     The bound is symmetric in i and j, and lies just off the round number, so that a_ij and a_ji of
     a symmetric matrix go together although rounding parts them.
     """
+    local = A.local
+    # A large level is read many times, so on a GPU it pays to close the gaps between its rows.
+    packs = current().warp > 1 and local.n_rows > 2**17
     if not tolerance:
-        return A
-    local, diagonal = A.local, empty(A.local.n_cols, A.dtype)
+        return A.holding(submatrix(local)) if packs else A
+    diagonal = empty(local.n_cols, A.dtype)
     _diagonal(local.n_rows, local, diagonal, length=local.length)
     A.halo.update(diagonal)
     funcs = None if funcs is None else A.halo.extend(funcs)
     rule = _Large(local, diagonal, tolerance * (1 - 3.1e-9), funcs)
-    sparser = sift(rule, local, local.n_cols, A.dtype, local.length)
-    return A.holding(sparser).without_idle_ghosts()
+    build = partial(select, rule, local.n_rows) if packs else partial(sift, rule, local)
+    return A.holding(build(local.n_cols, A.dtype, local.length)).without_idle_ghosts()

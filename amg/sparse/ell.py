@@ -19,6 +19,11 @@ class Plane(NamedTuple):
     def dtype(self) -> Any:
         return self.data.dtype
 
+    @property
+    def is_relative(self) -> bool:
+        """Patterns, and columns of 16 bits, hold column - row."""
+        return self.ids is not None or self.dtype.itemsize == 2
+
     def first(self, row: int) -> Any:
         if self.ids is not None:
             return int32(self.ids[row]) * self.LENGTH
@@ -31,8 +36,7 @@ class Plane(NamedTuple):
         return self.data[self.place(first, k)]
 
     def column(self, row: int, first: int, k: int) -> int:
-        """Patterns hold column - row."""
-        return self.at(first, k) if self.ids is None else row + self.at(first, k)
+        return row + self.at(first, k) if self.is_relative else self.at(first, k)
 
 
 class Ell(NamedTuple):

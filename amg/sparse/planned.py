@@ -132,7 +132,7 @@ class PlannedProduct:
             if longest <= min(_LONGEST_FAST, 64 * team):
                 self.room = -(-max(longest, 1) // 8) * 8
                 teams = 1 << (24_000 // (16 * self.room + 16)).bit_length() - 1
-                self.shape["group"] = max(32, teams * team)
+                self.shape["group"] = min(256, max(32, teams * team))
 
     def __call__(self, A: Any, B: Csr) -> Csr:
         C = self.pattern._replace(vals=empty(self.pattern.cols.size, B.dtype))

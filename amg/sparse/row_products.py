@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.warp import (
     VECTOR,
@@ -14,15 +15,35 @@ from amg.warp import (
     cast,
     current,
     first_item,
+    lane,
     last_item,
     offset,
+    registers,
     scratch,
     unroll,
     warp_size,
+    width,
 )
 
 _BATCH = 8 * VECTOR
+_LOADS = 4
 MIDDLE = VECTOR // 2
+
+
+def _in_flight(M: Csr, row: int, x: Array, sums: list[Scalar]) -> None:
+    """A lane loads its few entries together, and so waits for memory twice and not twice each."""
+    stop = M.stop[row]
+    for base in range(M.start[row] + lane(), stop, _LOADS * width()):
+        cols, vals = registers(_LOADS, 0), registers(_LOADS, cast(M.vals, 0))
+        for u in unroll(_LOADS):
+            if base + u * width() < stop:
+                cols[u], vals[u] = M.cols[base + u * width()], M.vals[base + u * width()]
+        factors = registers(_LOADS, cast(x, 0))
+        for u in unroll(_LOADS):
+            if base + u * width() < stop:
+                factors[u] = x[cols[u]]
+        for u in unroll(_LOADS):
+            sums[0] += vals[u] * factors[u]
 
 
 def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None:
@@ -35,6 +56,8 @@ def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None
             add_products(together, a, offset(x, j * K))
         for r in unroll(K):
             sums[r] += together[r]
+    elif warp_size() > 1 and K == 1 and isinstance(M, Csr):
+        _in_flight(M, row, x, sums)
     else:
         for j, a in M.entries(row):
             for r in unroll(K):

@@ -30,7 +30,7 @@ from amg.warp import (
 
 
 def _items(n: int, M: Any, x: Array, y: Array) -> Iterator[tuple[int, Scalar]]:
-    """This team's rows of M; for `Runs`, with their products."""
+    """This team's rows of M; with their products, if its form makes them."""
     if isinstance(M, Runs):
         for item, product in M.products(n, x, y):
             yield item, product
@@ -121,6 +121,14 @@ class Operator:
     def __init__(self, owned: Csr | Ell, n: int, length: float, border: Border | None) -> None:
         self.owned, self.n, self.length, self.border = owned, n, length, border
         self.runs = in_runs(owned)
+        self._shape: dict[str, Any] = {
+            "length": length,
+            "width": int(isinstance(owned, Ell)),
+            "group": 128,
+        }
+        if isinstance(owned, Ell) and owned.cols.ids is None and length > 8:
+            # Scattered columns: the more rows a group has, the more of x it finds in its cache.
+            self._shape["group"] = 1024
 
     def apply(
         self,
@@ -142,8 +150,9 @@ class Operator:
         fused = (dot.w, dot.sums.slots, dot.slot) if dot and not exchange else None
         M = self.runs if self.runs and k == 1 else self.owned
         args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k))
-        width = int(isinstance(self.owned, Ell))
-        groups = _apply(self.n, None, *args, length=self.length, width=width)
+        groups = _apply(
+            self.n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128})
+        )
         if self.border and exchange:
             self.border.add(exchange, y, float(gamma), k)
             if dot:

@@ -54,7 +54,7 @@ def _fill_plane(n: int, models: Array, A: Any, scaling: Any, plane: Plane) -> No
                 if scaling is not None:
                     plane.data[plane.place(first, k)] = scaling.of(row, j, a)
                 else:
-                    plane.data[plane.place(first, k)] = j if models is None else j - row
+                    plane.data[plane.place(first, k)] = j - row if plane.is_relative else j
 
 
 class _Padded(NamedTuple):
@@ -94,6 +94,15 @@ def _longest_row(n: int, start: Array, stop: Array, result: Array) -> None:
     tally_max(result, 0, longest)
 
 
+@kernel
+def _bandwidth(n: int, A: Csr, result: Array) -> None:
+    reach = 0
+    for row in teams(n):
+        for j, _ in A.entries(row):
+            reach = max(reach, max(j - row, row - j))
+    tally_max(result, 0, reach)
+
+
 def longest_row(A: Csr) -> int:
     longest = counters(1)
     _longest_row(A.n_rows, A.start, A.stop, longest)
@@ -126,7 +135,11 @@ class Layout:
             self.patterns = find_patterns(A, scale, current().warp > 1)
             if current().warp == 1 and not self.patterns:
                 return  # a CPU reads CSR as fast as a copy of it
-        self._cols = self._plane(self.patterns, None, np.int32)
+        is_narrow = False
+        if patterned and not self.patterns:
+            _bandwidth(A.n_rows, A.graph, reach := counters(1), length=A.length)
+            is_narrow = read(reach)[0] < 2**15
+        self._cols = self._plane(self.patterns, None, np.int16 if is_narrow else np.int32)
 
     @property
     def repeats(self) -> bool:

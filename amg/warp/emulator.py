@@ -67,7 +67,7 @@ class _Lane:
 
 class Emulator(LaneDevice):
     name = "emulator"
-    group = 64
+    group = largest_group = 64
 
     def __init__(self, forced_width: int = 0, seed: int = 0) -> None:
         self.forced_width = forced_width

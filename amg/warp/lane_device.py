@@ -9,12 +9,13 @@ RESIDENT = 2**17
 class LaneDevice(Device):
     warp = 32
     group = 256
+    largest_group = 1024
 
     def sizes(self, n: int, length: float, width: int, group: int) -> tuple[int, int]:
         """The threads in a team and in a group."""
         if not width:
             width = self.forced_width or team_width(n, length) if length else 1
-        return int(width), group if 0 < group < self.group else self.group
+        return int(width), min(group or self.group, self.largest_group)
 
     def shape(self, n: int, length: float, width: int, group: int) -> Shape:
         width, group = self.sizes(n, length, width, group)
