@@ -86,5 +86,7 @@ class Vectors(NamedTuple):
         x = (flat if flat.dtype == dtype else converted(flat, dtype)).reshape(self.array.shape)
         if not on_gpu(self.array):
             return exported(to_host(x), self.given)
+        if on_gpu(x) and x.device.id == self.array.device.id:
+            return exported(x, self.given)
         with select(None, self.array).active() as device:
             return exported(device.put(x), self.given)

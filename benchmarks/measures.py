@@ -1,5 +1,6 @@
 """Time, memory and bytes of a piece of work, on either device."""
 
+import statistics
 import time
 import tracemalloc
 from collections import defaultdict
@@ -37,6 +38,18 @@ def seconds(work: Callable[[], Any], device: str) -> float:
     work()
     _wait(device)
     return time.perf_counter() - start
+
+
+def warm(work: Callable[[], Any], device: str, repeats: int = 5) -> float:
+    """The median time, after one run that does not count."""
+    work()
+    return statistics.median(seconds(work, device) for _ in range(repeats))
+
+
+def table(headings: list[str], rows: list[list[str]]) -> None:
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)
 
 
 def peak_bytes(work: Callable[[], Any], device: str) -> int:

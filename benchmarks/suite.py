@@ -11,7 +11,6 @@ or the one given with --petsc, has petsc4py.
 import argparse
 import json
 import math
-import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import Any
 
 import numpy as np
 import peers
-from measures import floors, on_device, peak_bytes, seconds
+from measures import floors, on_device, peak_bytes, table, warm
 
 import amg
 from amg.warp import timed_phases
@@ -37,7 +36,7 @@ def measure(name: str, A: Any, b: Any, device: str, repeats: int) -> dict[str, A
 
     result = solve()
     x = result.x if device == "cpu" else result.x.get()
-    total = statistics.median(seconds(solve, device) for _ in range(repeats))
+    total = warm(solve, device, repeats)
     runs = []
     for _ in range(3):
         with timed_phases() as phases:
@@ -55,12 +54,6 @@ def measure(name: str, A: Any, b: Any, device: str, repeats: int) -> dict[str, A
         "phases": phases,
         "floors": floors(amg.setup(dA, **options), result),
     }
-
-
-def table(headings: list[str], rows: list[list[str]]) -> None:
-    for cells in (headings, ["---"] * len(headings), *rows):
-        print("| " + " | ".join(cells) + " |")
-    print()
 
 
 def report(found: dict[str, dict[str, Any]], bandwidth: float) -> None:
@@ -94,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("systems", nargs="*", default=list(amg.gallery.CASES))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--petsc", type=Path, help="a Python that has petsc4py with hypre")
     parser.add_argument("--no-pyamg", action="store_true", help="leave out the slowest peer")
     parser.add_argument("--json", type=Path, help="a file for all the figures")

@@ -105,7 +105,7 @@ def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
         first = later = [24]
     else:
         later = [LATE_TRIES] * 2
-        first = [1, 1, *later, LATE_TRIES] if n > 16 * FEW_POINTS else later * 2
+        first = [1] * 5 + later if n > 16 * FEW_POINTS else later * 2
     while True:
         halo.update(keys)
         for tries in first:

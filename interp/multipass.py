@@ -12,7 +12,19 @@ from amg.sparse.assembly import Work, assemble
 from amg.sparse.csr import INDEX_LIMIT, Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.table import Table
-from amg.warp import Array, broadcast, cast, empty, kernel, leader, team_sum, teams, warp_size
+from amg.warp import (
+    Array,
+    broadcast,
+    cast,
+    counters,
+    empty,
+    kernel,
+    leader,
+    read,
+    team_sum,
+    teams,
+    warp_size,
+)
 
 _PASSES = 250
 _UNREACHED = 255
@@ -35,9 +47,12 @@ class _Pass(NamedTuple):
     P: Csr
     passes: Array
     turn: int
+    left: Array
+    """Set to 1 if a row that depends on some other stays unreached."""
 
     def fill(self, row: int, table: Table) -> None:
-        is_due = broadcast(np.int32(self.passes[row]), 0) >= self.turn
+        is_open = broadcast(np.int32(self.passes[row]), 0) >= self.turn
+        is_due = is_open
         if warp_size() == 1 and is_due:
             # A CPU gains by a look at the columns alone; in a warp some lane would go on anyway.
             is_due = False
@@ -57,6 +72,8 @@ class _Pass(NamedTuple):
                 table.scale(-(whole / used) / diagonal if used != 0 and diagonal != 0 else zero)
                 if leader():
                     self.passes[row] = self.turn
+        if is_open and table.size() == 0 and self.test.factor[row] != 0 and self.left[0] == 0:
+            self.left[0] = 1
 
 
 def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -> Matrix:
@@ -73,6 +90,7 @@ def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -
     _start(n, splitting.index, P.local, passes)
     for turn in range(1, _PASSES):
         A.halo.update(passes)
+        left = counters(1)
         known, nnz = with_ghost_rows(P, A.halo), P.local.nnz
         run = min(turn, limits.most)
         work = Work(
@@ -84,11 +102,11 @@ def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -
             else known.local.row_range(0, n)._replace(nnz=nnz)
         )
         recipe, hook = (
-            _Pass(test.reading(A), known.local, passes, turn),
+            _Pass(test.reading(A), known.local, passes, turn, left),
             limits.hook(known.numbering),
         )
         local = assemble(recipe, (n, onto.n_cols), A.dtype, work, hook, None, onto)
         P = Matrix(local, A.rows, coarse, known.ghosts)
-        if not A.comm.max(local.nnz - nnz):
+        if not A.comm.max(np.array([local.nnz - nnz, read(left)[0]])).all():
             break
     return P.without_idle_ghosts()

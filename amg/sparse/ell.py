@@ -5,15 +5,41 @@ from typing import Any, NamedTuple
 
 from numpy import int32
 
-from amg.warp import Array, Const, Scalar, cast, lanes, lockstep, warp_size
+from amg.warp import (
+    Array,
+    Const,
+    Scalar,
+    aligned,
+    cast,
+    current,
+    empty,
+    lanes,
+    lockstep,
+    offset,
+    warp_size,
+    zeros,
+)
+
+PATTERNS = 256
+_SHORT = 12
 
 
 class Plane(NamedTuple):
-    """LENGTH numbers for each row, interleaved over a warp's rows; with `ids`, for each pattern."""
+    """LENGTH numbers for each row, interleaved over a warp's rows; with `ids`, for each pattern.
+
+    Short patterns lie one after another, so that one load brings several numbers. On a GPU long
+    ones are interleaved too, so that the few patterns of a warp's rows share a cache line.
+    """
 
     data: Array
     ids: Array
     LENGTH: Const
+
+    @classmethod
+    def allocate(cls, n_rows: int, ids: Array, length: Const, dtype: Any) -> "Plane":
+        if ids is None:
+            return cls(empty((n_rows + current().warp) * length, dtype), None, length)
+        return cls(zeros(PATTERNS * (length + 3), dtype), ids, length)
 
     @property
     def dtype(self) -> Any:
@@ -24,15 +50,22 @@ class Plane(NamedTuple):
         """Patterns, and columns of 16 bits, hold column - row."""
         return self.ids is not None or self.dtype.itemsize == 2
 
+    def _stride(self) -> int:
+        if self.ids is None:
+            return warp_size()
+        return PATTERNS if warp_size() > 1 and self.LENGTH > _SHORT else 1
+
     def first(self, row: int) -> Any:
-        if self.ids is not None:
-            return int32(self.ids[row]) * self.LENGTH
-        return (row & -warp_size()) * self.LENGTH + (row & (warp_size() - 1))
+        if self.ids is None:
+            return (row & -warp_size()) * self.LENGTH + (row & (warp_size() - 1))
+        return int32(self.ids[row]) * ((self.LENGTH + 3) & -4 if self._stride() == 1 else 1)
 
     def place(self, first: int, k: int) -> int:
-        return first + k * (warp_size() if self.ids is None else 1)
+        return first + k * self._stride()
 
     def at(self, first: int, k: int) -> Scalar:
+        if warp_size() > 1 and self._stride() == 1:
+            return aligned(offset(self.data, first))[k]
         return self.data[self.place(first, k)]
 
     def column(self, row: int, first: int, k: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy import int32, uint32
 
 from amg.sparse.csr import Csr
+from amg.sparse.ell import PATTERNS
 from amg.warp import (
     Array,
     atomic_add,
@@ -17,6 +18,7 @@ from amg.warp import (
     kernel,
     lanes,
     leader,
+    put,
     read,
     real,
     scramble,
@@ -27,13 +29,13 @@ from amg.warp import (
     zeros,
 )
 
-SLOTS = 256
 _MOST = 160
 _SAMPLE = 512
 
 
 class Patterns(NamedTuple):
-    """Row i is a shifted copy of row `models[ids[i]] - 1`: in its columns, or in values too."""
+    """Rows with one id are shifted copies: in their columns, or in values too. `models` holds one
+    row of each, plus 1, among zeros. The commonest patterns have the lowest ids."""
 
     ids: Array
     models: Array
@@ -45,7 +47,7 @@ def _home(A: Csr, row: int) -> Any:
     for j, a in A.entries(row):
         bits = 0 if A.vals is None else float_bits(real(a)) >> 28
         code += scramble(scramble(j - row) + uint32(bits))
-    return int32(team_sum(code) & uint32(SLOTS - 1))
+    return int32(team_sum(code) & uint32(PATTERNS - 1))
 
 
 def _differ(A: Csr, scale: Array, row: int, model: int) -> bool:
@@ -62,7 +64,10 @@ def _differ(A: Csr, scale: Array, row: int, model: int) -> bool:
 
 
 @kernel
-def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count: Array) -> None:
+def _classify(
+    n: int, stride: int, A: Csr, scale: Array, found: Patterns, count: Array, ids: Array
+) -> None:
+    """`count` gets the patterns, and from a sample each slot's rows. `ids` names the slots."""
     # Which row becomes a model, and in which slot, is a race; what it holds is not.
     hopeless, slot, last = False, 0, 0
     for item in teams(n):
@@ -82,16 +87,19 @@ def _classify(n: int, stride: int, A: Csr, scale: Array, found: Patterns, count:
                         model = compare_and_swap(found.models, slot, 0, row + 1)
                         atomic_add(count, 0, 1 if model == 0 else 0)
                     if probes >= 8:
-                        hopeless = probes >= SLOTS or atomic_add(count, 0, 0) > _MOST
+                        hopeless = probes >= PATTERNS or atomic_add(count, 0, 0) > _MOST
                 model, hopeless = broadcast(model, 0), team_any(hopeless)
                 last = model if model != 0 else row + 1
                 searching = model != 0 and not hopeless
                 if searching:
                     searching = _differ(A, scale, row, model - 1)
                 if searching:
-                    slot, probes = (slot + 1) & (SLOTS - 1), probes + 1
+                    slot, probes = (slot + 1) & (PATTERNS - 1), probes + 1
             if leader():
-                found.ids[row] = slot
+                if stride > 1:
+                    atomic_add(count, 2 + slot, 1)
+                else:
+                    found.ids[row] = ids[slot]
     tally(count, 1, 1 if hopeless else 0)
 
 
@@ -99,12 +107,12 @@ def find_patterns(A: Csr, scale: Array, columns_too: bool = True) -> Patterns | 
     """The patterns of a square matrix, if it has few; repeated values must agree in `scale` too."""
     n = A.n_rows
     for rows, factors in ((A, scale), (A.graph, None))[: 1 + columns_too]:
-        found = Patterns(empty(n, np.uint8), zeros(SLOTS, np.int32), rows.vals is not None)
-        count = counters(2)
-        for stride in (n // _SAMPLE | 1, 1):
-            _classify(n // stride, stride, rows, factors, found, count, length=A.length)
-            if read(count)[0] > _MOST:
-                break
-        else:
-            return found
+        found = Patterns(empty(n, np.uint8), zeros(PATTERNS, np.int32), rows.vals is not None)
+        count, stride = counters(2 + PATTERNS), max(3, n // _SAMPLE | 1)
+        _classify(n // stride, stride, rows, factors, found, count, found.ids, length=A.length)
+        if (sampled := read(count))[0] <= _MOST:
+            ids = put((-sampled[2:]).argsort().argsort(), np.uint8)
+            _classify(n, 1, rows, factors, found, count, ids, length=A.length)
+            if read(count)[0] <= _MOST:
+                return found
     return None

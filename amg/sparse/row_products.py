@@ -26,7 +26,7 @@ from amg.warp import (
 )
 
 _BATCH = 8 * VECTOR
-_LOADS = 4
+_LOADS = 6
 MIDDLE = VECTOR // 2
 
 

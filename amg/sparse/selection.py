@@ -11,6 +11,7 @@ from amg.warp import (
     Array,
     Scalar,
     atomic_add,
+    claim,
     counters,
     empty,
     kernel,
@@ -22,6 +23,8 @@ from amg.warp import (
     team_sum,
     teams,
     warp_size,
+    warp_teams,
+    width,
 )
 
 Picks = Iterator[tuple[Scalar, int, Scalar]]
@@ -70,29 +73,46 @@ def select(rule: Rule, n_rows: int, n_cols: int, dtype: Any, length: float) -> C
     return out
 
 
+def _room(rule: Rule, source: Csr, row: int, live: bool) -> int:
+    room = 0
+    if live:
+        room = source.stop[row] - source.start[row]
+        if warp_size() > 1 and width() == 1:
+            count = 0
+            for keep, _, _ in rule.picks(row):
+                count += 1 if keep else 0
+            room = min(room, count)
+    return room
+
+
 @kernel
 def _sift(n: int, rule: Rule, source: Csr, out: Csr, status: Array) -> None:
+    """A CPU thread packs its rows, and so does a warp of single lanes, whose stores would
+    otherwise scatter. A wider team leaves its row where the source has it."""
     at, stored = 0, 0
     if warp_size() == 1:
-        # A thread packs its rows for its cache; lanes leave each row where the source has it.
         for row in teams(n):
-            at += source.stop[row] - source.start[row]
+            at += _room(rule, source, row, True)
         at = atomic_add(status, 0, at)
-    for row in teams(n):
-        if warp_size() > 1:
-            at = source.start[row]
-        start, end = at, at + source.stop[row] - source.start[row]
-        for keep, j, value in rule.picks(row):
-            before, count = prefix_count(keep)
-            if (keep or warp_size() == 1) and at + before < end:
-                out.cols[at + before] = j
-                if out.vals is not None:
-                    out.vals[at + before] = value
-            at += count
-        at = min(at, end)
-        if leader():
-            out.start[row], out.stop[row] = start, at
-            stored += at - start
+    for row, live in warp_teams(n):
+        room = _room(rule, source, row, live)
+        if warp_size() > 1 and width() == 1:
+            at = np.int32(claim(status, room))  # type: ignore[assignment]
+        if live:
+            if width() > 1:
+                at = source.start[row]
+            start, end = at, at + room
+            for keep, j, value in rule.picks(row):
+                before, count = prefix_count(keep)
+                if (keep or warp_size() == 1) and at + before < end:
+                    out.cols[at + before] = j
+                    if out.vals is not None:
+                        out.vals[at + before] = value
+                at += count
+            at = min(at, end)
+            if leader():
+                out.start[row], out.stop[row] = start, at
+                stored += at - start
     tally(status, 1, stored)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from amg.sparse import csr
 from amg.sparse.csr import Csr
-from amg.sparse.ell import Ell, Plane
+from amg.sparse.ell import PATTERNS, Ell, Plane
 from amg.sparse.matrix import Matrix
-from amg.sparse.patterns import SLOTS, Patterns, find_patterns
+from amg.sparse.patterns import Patterns, find_patterns
 from amg.warp import (
     Array,
     Const,
@@ -22,7 +22,6 @@ from amg.warp import (
     read,
     tally_max,
     teams,
-    zeros,
 )
 
 FEWEST_ROWS = 2**15
@@ -147,9 +146,8 @@ class Layout:
         return bool(self.patterns and self.patterns.with_values)
 
     def _plane(self, patterns: Patterns | None, scaling: Scaling | None, dtype: Any) -> Plane:
-        n, ids, models = (SLOTS, *patterns[:2]) if patterns else (self.A.n_rows, None, None)
-        allocate = zeros if patterns else empty
-        plane = Plane(allocate((n + current().warp) * self._length, dtype), ids, self._length)
+        n, ids, models = (PATTERNS, *patterns[:2]) if patterns else (self.A.n_rows, None, None)
+        plane = Plane.allocate(n, ids, self._length, dtype)
         _fill_plane(n, models, self._source, scaling, plane, length=self._length, width=1)
         return plane
 

@@ -21,6 +21,7 @@ from amg.warp.language import (
     Const,
     Scalar,
     add_products,
+    aligned,
     atomic_add,
     atomic_max,
     compare_and_swap,

@@ -89,6 +89,11 @@ class _Offset(BuiltinFunc):
         return Data(f"({array.code} + {Data.init(start, env).code})", array.ctype)
 
 
+class _Aligned(BuiltinFunc):
+    def call(self, env: Any, array: Any) -> Any:
+        return Data(f"(({array.ctype})__builtin_assume_aligned({array.code}, 16))", array.ctype)
+
+
 class _AtomicAdd(BuiltinFunc):
     def call(self, env: Any, array: Any, *args: Any) -> Any:
         wide = array.ctype.child_type.dtype.itemsize == 8
@@ -112,6 +117,7 @@ def _words(shape: Shape) -> dict[str, Any]:
         "barrier": _Intrinsic(_barrier, None),
         "shared": jit.shared_memory,
         "offset": _Offset(),
+        "aligned": _Aligned(),
         "atomic_add": _AtomicAdd(),
         "atomic_max": _Intrinsic("atomicMax({0} + {1}, ({T})({2}))", _first),
         "compare_and_swap": _Intrinsic("atomicCAS({0} + {1}, (int)({2}), (int)({3}))", np.int32),

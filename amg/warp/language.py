@@ -129,6 +129,12 @@ def offset(array: Array, start: int) -> Array:
 
 
 @primitive
+def aligned(array: Array) -> Array:
+    """A promise that the array starts at a multiple of 16 bytes. For a GPU only."""
+    return array
+
+
+@primitive
 def atomic_add(array: Array, index: int, value: int) -> int:
     """Add to an integer and return what was there."""
     old = array[index]

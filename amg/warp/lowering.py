@@ -291,7 +291,7 @@ class Lowering:
             return function(*args)
         if function in language.PRIMITIVES:
             dtype = None
-            if function is language.offset:
+            if function in (language.offset, language.aligned):
                 dtype = args[0].dtype
             elif function is language.shared:
                 dtype = np.dtype(args[0])
