@@ -119,7 +119,8 @@ class Matrix:
     @cached_property
     def numbering(self) -> Numbering:
         ghosts = put(self.ghosts) if self.ghosts.size else empty(0, np.int64)
-        return Numbering(np.int64(self.columns.first), self.columns.owned, ghosts)
+        columns = self.columns
+        return Numbering(np.int64(columns.first), columns.owned, ghosts, np.int64(columns.total))
 
     def holding(self, local: Csr) -> Matrix:
         """Other entries on the same rows and columns; the halo is shared if there is one yet."""

@@ -88,6 +88,7 @@ class Numbering(NamedTuple):
     first: np.int64
     owned: int
     ghosts: Array
+    total: np.int64
 
     def of(self, j: int) -> np.int64:
         return self.first + j if j < self.owned else self.ghosts[j - self.owned]

@@ -24,7 +24,9 @@ class Truncation(NamedTuple):
         # Magnitudes that agree to six digits tie, and the higher global column wins. The odd
         # factor keeps simple fractions away from the steps, where rounding would decide.
         magnitude = float_bits(abs(table.vals[k]) * 1.0000003141592) >> 32
-        return (magnitude << 32) | (self.columns.of(table.keys[k]) & _LOW)
+        # No two entries may tie wholly, so where global numbers do not fit, local ones decide.
+        j = table.keys[k]
+        return (magnitude << 32) | (self.columns.of(j) if self.columns.total <= _LOW else int64(j))
 
     def finish(self, row: int, table: Table) -> int:
         bound = table.size()

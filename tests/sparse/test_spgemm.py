@@ -9,6 +9,7 @@ from amg.sparse.algebra import multiply, triple_product
 from amg.sparse.assembly import Work, assemble
 from amg.sparse.canonical import to_library
 from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Numbering
 from amg.sparse.truncation import Truncation
 from amg.warp import put, select
 from amg.warp.emulator import Emulator
@@ -120,3 +121,11 @@ def test_a_large_product_with_rows_that_no_sample_foresees(device):
         C = host(to_library(multiply(as_matrix(A), as_matrix(A)).local))
     expected = A @ A
     assert C.nnz == expected.nnz and abs(C - expected).max() < 1e-11
+
+
+def test_columns_that_agree_in_32_bits_do_not_overfill_a_row(lanes):
+    ghosts = put(2**32 * np.arange(1, 5))
+    wide = Numbering(np.int64(0), 2, ghosts, np.int64(5 * 2**32))
+    B = np.array([[1.0, 0.5, 1, 1, 1, 3]] * 3)
+    C = spgemm.multiply(scattered(np.eye(3)), scattered(B), Truncation(2, 0.0, wide, False), 2)
+    np.testing.assert_array_equal(unpacked(C), [[0, 0, 0, 0, 1, 3]] * 3)
