@@ -33,7 +33,8 @@ class VectorProducts:
     """A matrix in the form for repeated products, in each precision that has been asked for."""
 
     def __init__(self, A: Matrix) -> None:
-        self._A, self._blocks = A, Blocks(A)
+        # No padding, whose zeros would carry a NaN in x to rows that do not touch it.
+        self._A, self._blocks = A, Blocks(A, ragged=True)
         self._operators: dict[np.dtype, Operator] = {}
 
     def __call__(self, x: Any, b: Any = None) -> Array:

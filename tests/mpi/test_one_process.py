@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support import ROOT, host
 
 import amg
-from amg.sparse import csr, spgemm
+from amg.sparse import csr, spgemm, storage
 from amg.sparse.comm import Comm
 from amg.sparse.localising import global_arrays, in_global_order, localised
 from amg.sparse.partition import Partition
@@ -43,6 +43,15 @@ def test_row_kernels_and_the_hook(lanes):
     kept *= full.sum(1, keepdims=True) / np.maximum(kept.sum(1, keepdims=True), 1e-300)
     found = A.matmul(B, threshold=0.4, max_elements=3, rescale=True).gather()
     np.testing.assert_allclose(found.toarray(), kept)
+
+
+def test_a_nan_reaches_only_the_rows_that_touch_it(lanes, monkeypatch):
+    monkeypatch.setattr(storage, "FEWEST_ROWS", 8)
+    S = amg.gallery.poisson5(6)
+    S = sp.csr_array(S - 4 * sp.eye_array(36))
+    A, x = amg.ParCSR(S, None, device=lanes), np.ones(36)
+    x[[0, 35]] = np.nan, np.inf
+    np.testing.assert_array_equal(host(A @ x), S @ x)
 
 
 def galerkin(device, monkeypatch, room=np.inf):
