@@ -69,7 +69,7 @@ class Plane(NamedTuple):
         return self.data[self.place(first, k)]
 
     def column(self, row: int, first: int, k: int) -> int:
-        return row + self.at(first, k) if self.is_relative else self.at(first, k)
+        return row + int32(self.at(first, k)) if self.is_relative else self.at(first, k)
 
 
 class Ell(NamedTuple):
