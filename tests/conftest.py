@@ -1,6 +1,7 @@
 import pytest
 from support import has_gpu
 
+from amg import defaults
 from amg.warp import select
 from amg.warp.emulator import Emulator
 
@@ -27,3 +28,20 @@ def lanes(request):
     device.forced_width = int(width or 0)
     with device.active():
         yield device
+
+
+@pytest.fixture(params=["own", "gpu"])
+def either_defaults(request, device, monkeypatch):
+    """Run with the device's defaults, and on the CPU also with those of a GPU."""
+    if request.param == "gpu":
+        if device != "cpu":
+            pytest.skip("a GPU has them anyway")
+        real = defaults.current
+
+        class LikeGpu:
+            warp = 32
+
+            def __getattr__(self, name):
+                return getattr(real(), name)
+
+        monkeypatch.setattr(defaults, "current", LikeGpu)

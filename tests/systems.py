@@ -60,6 +60,17 @@ def decades(n, span, seed):
     return 10 ** (span * (noise(n, seed=seed) - 0.5))
 
 
+def faulted(n):
+    """Diffusion on n^3 cells, which thin walls of 1e-4 cut into boxes of 7^3."""
+    k = np.where((np.indices((n + 2,) * 3) % 8).all(0), 1, 1e-4)
+    inside = (slice(1, -1),) * 3
+
+    def weights(axis):
+        return tuple(2 / (1 / k + 1 / np.roll(k, step, axis))[inside] for step in (1, -1))
+
+    return amg.gallery._two_point_flux(n, weights)
+
+
 def saddle_point(n):
     """Mixed Poisson on an n x n grid: [[I, G], [G', 0]]."""
     step, eye = sp.diags_array([1.0, -1.0], offsets=[0, -1], shape=(n + 1, n)), sp.eye_array(n)

@@ -6,6 +6,7 @@ import functools
 import numpy as np
 import pytest
 from support import on, relative_residual
+from systems import faulted
 
 import amg
 from amg import gallery
@@ -122,3 +123,14 @@ def test_classical_with_block_jacobi(device):
 )
 def test_air_on_advection(device, options, bounds):
     check([iterations(device, advection(n), method="air", **options) for n in (60, 240)], bounds)
+
+
+def test_default_dropping_does_not_cut_regions_loose(device, either_defaults):
+    """The larger size is one at which the defaults drop entries of a matrix without walls."""
+    check([iterations(device, faulted(n)) for n in (24, 40)], (19, 21))
+
+
+def test_pmis_and_chebyshev_in_a_fast_flow(device, either_defaults):
+    options = {"coarsen": "pmis", "smoother": "chebyshev"}
+    flows = [gallery.convection(n, peclet=1000) for n in (12, 24)]
+    check([iterations(device, A, **options) for A in flows], (13, 16))

@@ -5,6 +5,10 @@ import pytest
 from support import assert_close, has_gpu, host, relative_residual
 
 import amg
+from amg import classical
+from amg.coarsen.pmis import pmis
+from amg.sparse import storage
+from amg.sparse.ell import Masked
 from amg.warp.emulator import Emulator
 
 OPTIONS = dict(
@@ -54,6 +58,32 @@ def compare(A, device, options):
 def test_the_emulator_builds_the_hierarchy_of_the_cpu(name, size, _, more):
     A, b, _ = amg.gallery.load(name, size)
     ours, theirs = compare(A, Emulator(2), OPTIONS | more | dict(max_coarse=20))
+    assert_close(ours @ b, theirs @ b, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "more", "columns"),
+    [
+        ("poisson5", 8, AGGRESSIVE | dict(aggressive_interp="multipass"), "patterns"),
+        ("reservoir", 5, AGGRESSIVE | dict(aggressive_interp="ext+e"), "patterns"),
+        ("convection", 5, dict(interp="direct"), "offsets"),
+        ("anisotropic", 9, dict(interp="ext+i"), "offsets"),
+    ],
+)
+def test_setup_reads_padded_rows_as_it_reads_csr(name, size, more, columns, monkeypatch):
+    monkeypatch.setattr(storage, "FEWEST_ROWS", 60)
+    if columns == "offsets":
+        monkeypatch.setattr(storage, "find_patterns", lambda *_: None)
+    graphs = []
+
+    def noting(S, *rest):
+        graphs.append(S.local)
+        return pmis(S, *rest)
+
+    monkeypatch.setitem(classical.COARSENINGS, "pmis", noting)
+    A, b, _ = amg.gallery.load(name, size)
+    ours, theirs = compare(A, Emulator(2), OPTIONS | more | dict(max_coarse=20))
+    assert isinstance(graphs[0], Masked) and (graphs[0].cols.ids is None) == (columns == "offsets")
     assert_close(ours @ b, theirs @ b, np.float32)
 
 

@@ -64,7 +64,7 @@ def test_aggressive_coarsening_thins_the_coarse_points(lanes, name, paths):
     A, _, graph = textbook.on_device(MATRICES[name])
     S, states = textbook.strength(MATRICES[name]).astype(int), pmis(graph)
     first = flags(states)
-    second = flags(coarsen_again(graph, Splitting(A, states), pmis, paths))
+    second = flags(coarsen_again(A.local, graph, Splitting(A, states), pmis, paths))
     assert second.any() and not (second & ~first).any()
     links = textbook.off_diagonal((S + S @ S)[np.ix_(first, first)] >= paths)
     kept = second[first]

@@ -40,12 +40,12 @@ def coarse_points(n, share=0.35, seed=3):
 
 
 def interpolation(kind, A, C, limits=(), **strength):
-    matrix, test, S = textbook.on_device(A, **strength)
+    matrix, test, _ = textbook.on_device(A, **strength)
     splitting, limits = textbook.split(matrix, C), Limits(*limits)
     if kind in DIRECT:
         return unpacked(truncated(direct(matrix, test, splitting, kind), limits))
     if kind == "multipass":
-        return unpacked(multipass(S, test, splitting, limits))
+        return unpacked(multipass(matrix, test, splitting, limits))
     if kind == "classical":
         return unpacked(classical(matrix, test, splitting, put(A.diagonal()), limits))
     return unpacked(extended(matrix, test, splitting, kind, limits))

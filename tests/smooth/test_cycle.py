@@ -38,7 +38,8 @@ def smooth(A, x, b, smoother, sweeps, forward):
         for _ in range(sweeps):
             x = x + spsolve_triangular(T, b - A @ x, lower=forward)
         return x
-    for omega in chebyshev_weights(sweeps) if smoother == "chebyshev" else [1] * sweeps:
+    symmetric = abs(A - A.T.conj()).max() <= 1e-12 * abs(A).max()
+    for omega in chebyshev_weights(sweeps, symmetric) if smoother == "chebyshev" else [1] * sweeps:
         x = x + omega * (b - A @ x) / (sign * abs(A).sum(1))[:, None]
     return x
 
@@ -124,9 +125,11 @@ def test_a_last_level_that_is_too_large_to_invert_is_smoothed(smoother):
         assert_close(M @ b, smooth(A, x, b, smoother, 1, False))
 
 
+@pytest.mark.parametrize("symmetric", [True, False])
 @pytest.mark.parametrize("degree", [2, 3, 6])
-def test_chebyshev_weights_are_the_inverse_nodes_of_an_interval_that_ends_at_one(degree):
-    nodes, unit = np.sort(1 / np.array(chebyshev_weights(degree))), np.polynomial.chebyshev.chebpts1
+def test_chebyshev_weights_are_the_inverse_nodes_of_an_interval_that_ends_at_one(degree, symmetric):
+    nodes = np.sort(1 / np.array(chebyshev_weights(degree, symmetric)))
+    unit = np.polynomial.chebyshev.chebpts1
     radius, centre = np.polyfit(unit(degree), nodes, 1)
     assert_close(nodes, centre + radius * unit(degree))
     assert centre + radius == pytest.approx(1) and centre > radius

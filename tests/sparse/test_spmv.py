@@ -10,7 +10,7 @@ from amg.sparse.csr import Csr, double
 from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Dot, Sums
-from amg.warp import empty, put, select
+from amg.warp import current, empty, put, select
 
 
 def band(n, seed=0):
@@ -43,7 +43,8 @@ def check_form(form, side, dtype):
     x, b = noise(n, dtype), noise(n, dtype, 1)
     blocks = Blocks(as_matrix(A), put(scale))
     exact, scaled = blocks.operator(A.dtype), blocks.operator(dtype, put(scale))
-    assert isinstance(scaled.owned, Csr) == (form == "csr")
+    padded = form != "csr" if current().warp > 1 else form == "repeated rows"
+    assert isinstance(scaled.owned, Csr) != padded
     product = exact.apply(empty(n, A.dtype), put(x, A.dtype))
     assert_close(product, A @ x)
     residual = scaled.apply(empty(n, dtype), put(x), put(b), gamma=-1)

@@ -85,6 +85,14 @@ def other_methods_and_smoothers(device):
     amg.setup(amg.gallery.convection(3), device=device, max_coarse=20, method="air")
 
 
+def padded_setups_and_updates(device):
+    A = amg.gallery.poisson5(6)
+    options = {"device": device, "max_coarse": 20, "drop_tolerance": 0.05}
+    amg.setup(A, aggressive_interp="ext+e", **options).update(2 * A)
+    with mock.patch.object(storage, "find_patterns", return_value=None):
+        amg.setup(A, **options).update(2 * A)
+
+
 def pieces_of_large_and_distributed_runs(device):
     with device.active():
         with mock.patch("amg.sparse.scan._ONE_LAUNCH", 0):
@@ -107,6 +115,7 @@ WORKLOADS = [
     solves,
     rescues,
     other_methods_and_smoothers,
+    padded_setups_and_updates,
     pieces_of_large_and_distributed_runs,
 ]
 
