@@ -24,11 +24,11 @@ def _shadow(n: int, r: Array, weights: Array, w: Array, K: Const) -> None:
 @kernel
 def _half_step(n: int, y: Array, v: Array, x: Array, residual: Residual, slots: Slots) -> None:
     alpha, size = slots.zeros(), slots.zeros()
-    for c in unroll(slots.K):
+    for c in slots.columns():
         alpha[c] = ratio(slots.total(_RHO, c), slots.total(_WV, c))
         size[c] = slots.total(SIZE, c)
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             at = i * slots.K + c
             s, moved = residual.r[at] - alpha[c] * v[at], advanced(x[at], size[c], alpha[c] * y[at])
             residual.scaled[at] = cast(residual.scaled, s * residual.scale[i])
@@ -39,7 +39,7 @@ def _half_step(n: int, y: Array, v: Array, x: Array, residual: Residual, slots: 
 def _products(n: int, t: Array, s: Array, w: Array, weights: Array, slots: Slots) -> None:
     ts, tt, wt, ws = slots.zeros(), slots.zeros(), slots.zeros(), slots.zeros()
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             at = i * slots.K + c
             t_i, s_i = cast(slots.totals, t[at]), cast(slots.totals, s[at])
             weighted = conj(t_i) if weights is None else conj(t_i * weights[i]) * weights[i]
@@ -60,13 +60,13 @@ def _full_step(
     """Finish the step, and put the next direction into p and into the cycle's input."""
     omega, beta, size = slots.zeros(), slots.zeros(), slots.zeros()
     plain, scaled = slots.zeros(), slots.zeros()
-    for c in unroll(slots.K):
+    for c in slots.columns():
         omega[c], size[c] = ratio(slots.total(_TS, c), slots.total(_TT, c)), slots.total(SIZE, c)
         rho = slots.total(_WS, c) - omega[c] * slots.total(_WT, c)
         beta[c] = ratio(ratio(rho, slots.total(_WV, c)), omega[c])
         slots.assign(_RHO, c, rho)
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             at = i * slots.K + c
             r, moved = residual.r[at] - omega[c] * t[at], advanced(x[at], size[c], omega[c] * z[at])
             direction = r + beta[c] * (p[at] - omega[c] * v[at])
@@ -91,12 +91,18 @@ class BiCgStab(Method):
             sums.reduce(PLAIN, 3)
 
         def step() -> None:
-            _half_step(n, cycle.result, v, x, residual, sums.slots)
+            _half_step(n, cycle.result, v, x, residual, sums.slots, width=sums.width)
             submit(cycle)
             frame.A.apply(t, cycle.result, k=k)
-            sums.collect(_products(n, t, residual.r, w, frame.weights, sums.slots), _TS, 4)
+            sums.collect(
+                _products(n, t, residual.r, w, frame.weights, sums.slots, width=sums.width), _TS, 4
+            )
             sums.reduce(_TS, 4)
-            sums.collect(_full_step(n, cycle.result, t, v, p, x, residual, sums.slots), PLAIN, 2)
+            sums.collect(
+                _full_step(n, cycle.result, t, v, p, x, residual, sums.slots, width=sums.width),
+                PLAIN,
+                2,
+            )
 
         self.p, self.w, self.halves = p, w, (Program(prepare), Program(step))
 

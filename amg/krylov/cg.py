@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced, ratio
 from amg.sparse.sums import Dot, Slots
-from amg.warp import Array, Program, cast, kernel, teams, unroll
+from amg.warp import Array, Program, cast, kernel, teams
 
 _RZ, _PQ, _LAST_RZ = range(FREE, FREE + 3)
 
@@ -12,10 +12,10 @@ _RZ, _PQ, _LAST_RZ = range(FREE, FREE + 3)
 @kernel
 def _direction(n: int, z: Array, p: Array, slots: Slots) -> None:
     beta = slots.zeros()
-    for c in unroll(slots.K):
+    for c in slots.columns():
         beta[c] = ratio(slots.total(_RZ, c), slots.total(_LAST_RZ, c))
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             at = i * slots.K + c
             p[at] = z[at] + cast(p, beta[c]) * p[at]
 
@@ -23,11 +23,11 @@ def _direction(n: int, z: Array, p: Array, slots: Slots) -> None:
 @kernel
 def _step(n: int, p: Array, q: Array, x: Array, residual: Residual, slots: Slots) -> None:
     alpha, size, plain, scaled = slots.zeros(), slots.zeros(), slots.zeros(), slots.zeros()
-    for c in unroll(slots.K):
+    for c in slots.columns():
         alpha[c], size[c] = ratio(slots.total(_RZ, c), slots.total(_PQ, c)), slots.total(SIZE, c)
         slots.assign(_LAST_RZ, c, slots.total(_RZ, c))
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             at = i * slots.K + c
             r, moved = residual.r[at] - alpha[c] * q[at], advanced(x[at], size[c], alpha[c] * p[at])
             residual.store(i, at, r, plain, scaled, c)
@@ -49,10 +49,10 @@ class Cg(Method):
             return z
 
         def step() -> None:
-            _direction(n, preparing.result, p, sums.slots)
+            _direction(n, preparing.result, p, sums.slots, width=sums.width)
             frame.A.apply(q, p, dot=Dot(p, sums, _PQ), k=k)
             sums.reduce(_PQ)
-            sums.collect(_step(n, p, q, frame.x, residual, sums.slots), PLAIN, 2)
+            sums.collect(_step(n, p, q, frame.x, residual, sums.slots, width=sums.width), PLAIN, 2)
 
         preparing = Program(prepare)
         self.p, self.halves = p, (preparing, Program(step))

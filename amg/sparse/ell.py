@@ -68,7 +68,7 @@ class Plane(NamedTuple):
             return aligned(offset(self.data, first))[k]
         return self.data[self.place(first, k)]
 
-    def column(self, row: int, first: int, k: int) -> int:
+    def column(self, row: int, first: int, k: int) -> Any:
         return row + int32(self.at(first, k)) if self.is_relative else self.at(first, k)
 
 

@@ -12,6 +12,7 @@ from amg.warp import (
     Array,
     Scalar,
     add_products,
+    aligned,
     cast,
     current,
     first_item,
@@ -46,7 +47,14 @@ def _in_flight(M: Csr, row: int, x: Array, sums: list[Scalar]) -> None:
             sums[0] += vals[u] * factors[u]
 
 
-def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None:
+def row_of(x: Array, row: int, K: int, WIDE: bool) -> Array:
+    """A row of K interleaved vectors; a GPU moves a `WIDE` one 16 bytes at a time."""
+    return aligned(offset(x, row * K)) if WIDE else offset(x, row * K)
+
+
+def row_products(
+    M: Any, row: int, x: Array, sums: list[Scalar], K: int, WIDE: bool = False
+) -> None:
     """Add this lane's share of a row times K interleaved vectors to `sums`."""
     if warp_size() == 1 and K == VECTOR and x.dtype.kind == "f":
         together = scratch(x.dtype if x.dtype.itemsize > M.dtype.itemsize else M.dtype, VECTOR)
@@ -60,8 +68,9 @@ def row_products(M: Any, row: int, x: Array, sums: list[Scalar], K: int) -> None
         _in_flight(M, row, x, sums)
     else:
         for j, a in M.entries(row):
+            entries = row_of(x, j, K, WIDE)
             for r in unroll(K):
-                sums[r] += a * x[j * K + r]
+                sums[r] += a * entries[r]
 
 
 class Runs(NamedTuple):

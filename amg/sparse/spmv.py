@@ -9,7 +9,7 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
-from amg.sparse.row_products import Runs, in_runs, row_products
+from amg.sparse.row_products import Runs, in_runs, row_of, row_products
 from amg.sparse.selection import submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.sums import Dot
@@ -21,6 +21,7 @@ from amg.warp import (
     conj,
     kernel,
     leader,
+    on_gpu,
     pick,
     registers,
     team_sum,
@@ -52,31 +53,40 @@ def _apply(
     gamma: float,
     dot: Any,
     K: Const,
+    WIDE: bool = False,
 ) -> None:
     if dot is not None:
         w, slots, slot = dot
-        terms = slots.zeros()
+        terms = registers(K, cast(slots.totals, 0))
     for item, known in _items(n, M, x, y):
         row = pick(rows, item)
         own, products = registers(K, cast(y, 0)), registers(K, cast(y, 0))
         # Loaded first, so that they are on their way while the row is.
         for r in unroll(K):
             if b is not None:
-                own[r] = cast(y, beta) * b[row * K + r]
+                own[r] = cast(y, beta) * row_of(b, row, K, WIDE)[r]
             if alpha is not None:
-                own[r] += cast(y, alpha) * x[row * K + r]
+                own[r] += cast(y, alpha) * row_of(x, row, K, WIDE)[r]
         if known is None:
-            row_products(M, item, x, products, K)
+            row_products(M, item, x, products, K, WIDE)
         else:
             products[0] = known
         for r in unroll(K):
-            result = own[r] + cast(y, gamma) * team_sum(products[r])
-            if leader():
-                if dot is not None:
-                    terms[r] += conj(cast(slots.totals, w[row * K + r])) * result
-                y[row * K + r] = result
+            own[r] += cast(y, gamma) * team_sum(products[r])
+        if leader():
+            if dot is not None:
+                for r in unroll(K):
+                    terms[r] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[r])) * own[r]
+            for r in unroll(K):
+                row_of(y, row, K, WIDE)[r] = own[r]
     if dot is not None:
         slots.deposit(slot, terms)
+
+
+def _is_wide(k: int, *vectors: Array) -> bool:
+    if k % 4 or not on_gpu(vectors[0]):
+        return False
+    return all(x is None or x.data.ptr % 16 == 0 for x in vectors)
 
 
 def add_product(
@@ -149,7 +159,8 @@ class Operator:
         exchange = self.border and self.border.send(x, k)
         fused = (dot.w, dot.sums.slots, dot.slot) if dot and not exchange else None
         M = self.runs if self.runs and k == 1 else self.owned
-        args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k))
+        wide = _is_wide(k, x, b, y, dot and dot.w)
+        args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k), wide)
         groups = _apply(
             self.n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128})
         )

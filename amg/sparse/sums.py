@@ -1,5 +1,6 @@
 """Sums over a vector that stay on the device and take their terms in a fixed order."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from amg.warp import (
     group_size,
     group_sum,
     kernel,
+    lane,
     read,
     registers,
     submit,
@@ -25,32 +27,60 @@ from amg.warp import (
     thread,
     to_host,
     unroll,
+    width,
     zeros,
 )
 
 
+class _Own(list):
+    """Registers for all columns, of which this lane holds and names only its own."""
+
+    def __getitem__(self, column: Any) -> Any:
+        return super().__getitem__(0)
+
+    def __setitem__(self, column: Any, value: Any) -> None:
+        super().__setitem__(0, value)
+
+
 class Slots(NamedTuple):
-    """The kernels' view of the sums. A slot has one sum for each of K interleaved vectors."""
+    """The kernels' view of the sums. A slot has one sum for each of K interleaved vectors.
+
+    In a launch whose teams have K lanes, each lane takes one of the vectors.
+    """
 
     partials: Array
     totals: Array
     K: Const
 
+    def _across(self) -> bool:
+        return self.K > 1 and width() == self.K
+
+    def columns(self) -> Iterator[int]:
+        if self._across():
+            yield lane()
+        else:
+            for c in unroll(self.K):  # noqa: UP028
+                yield c
+
     def zeros(self) -> list[Scalar]:
-        return registers(self.K, cast(self.totals, 0))
+        zero = cast(self.totals, 0)
+        return _Own(registers(1, zero)) if self._across() else registers(self.K, zero)
 
     def total(self, slot: int, r: int) -> Scalar:
         return self.totals[slot * self.K + r]
 
     def assign(self, slot: int, r: int, value: Scalar) -> None:
         """Set a total that no thread of this launch reads."""
-        if group() == 0 and thread() == 0:
+        if group() == 0 and thread() < (self.K if self._across() else 1):
             self.totals[slot * self.K + r] = value
 
     def deposit(self, slot: int, terms: list[Scalar]) -> None:
         """Leave this group's part of a sum. It stands after the kernel's loop."""
         for r in unroll(self.K):
-            part = group_sum(terms[r], self.totals.dtype)
+            term = terms[r]
+            if isinstance(terms, _Own):
+                term = term if lane() == r else cast(self.totals, 0)
+            part = group_sum(term, self.totals.dtype)
             if thread() == 0:
                 self.partials[(slot * self.K + r) * MAX_GROUPS + group()] = part
 
@@ -79,6 +109,8 @@ class Sums:
 
     def __init__(self, count: int, dtype: Any, comm: Comm, k: int = 1) -> None:
         self.comm, self.k = comm, k
+        self.width = k if current().warp > 1 and k in (2, 4, 8) else 1
+        """The team for a kernel that goes through `Slots.columns`."""
         self.totals = zeros(count * k, dtype)
         self.slots = Slots(empty(count * k * MAX_GROUPS, dtype), self.totals, Const(k))
 
