@@ -94,15 +94,16 @@ class Hierarchy(LinearOperator):
 
         The pattern is the stored positions, zeros included. After an error, M is as it was.
         """
-        old = self._multigrid
+        # A failure may leave some ranks with more plans than others, so none are kept then.
+        old, plans = self._multigrid, list(self._plans)
         with self._comm.guarded(), self._device.active():
             with phase("checks"):
                 A, dtype = with_values(old.levels[0].A, self._pattern, A_next)
             fine = finest_level(A, old.given, old.levels[0].traits, dtype)
             if self._nullspace:
                 self._nullspace.check(fine, dtype)
-            new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, self._plans))
-        self._multigrid, self._replays, self.dtype = new, {}, dtype
+            new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
+        self._multigrid, self._plans, self._replays, self.dtype = new, plans, {}, dtype
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A

@@ -1,4 +1,4 @@
-"""New values in an old hierarchy: the splittings, transfers and coarse patterns stay."""
+"""New values in an old hierarchy: the splittings and the transfers stay."""
 
 from dataclasses import replace
 from typing import Any
@@ -74,28 +74,43 @@ def with_values(A: Matrix, pattern: Csr, A_next: Any) -> tuple[Matrix, np.dtype]
     return A.holding(local), np.result_type(operand.dtype, single(A.dtype))
 
 
-class Galerkin:
-    """R A P for one level's R and P and the patterns of its A and of the `coarse` matrix."""
+def _pattern_of(left: Csr, right: Csr) -> Csr:
+    """The positions of all terms of a product, packed and sorted."""
+    left, right = left.graph, right.graph
+    shape, work = (left.n_rows, right.n_cols), product_work(left, right)
+    return sort_rows(submatrix(assemble(Product(left, right), shape, np.int32, work, graph=True)))
 
-    def __init__(self, R: Matrix, A: Matrix, P: Matrix, coarse: Matrix) -> None:
+
+class Galerkin:
+    """R A P for one level's R and P and the pattern of its A.
+
+    A coarse matrix that setup has `thinned` keeps its pattern. Any other gets room for every term,
+    since those that cancelled at setup, perhaps on one side of the diagonal only, need not now.
+    """
+
+    def __init__(self, R: Matrix, A: Matrix, P: Matrix, thinned: Matrix | None) -> None:
         extended = with_ghost_rows(A, R.halo)
         self.R, self.P = R, with_ghost_rows(P, extended.halo)
-        left, right = extended.local.graph, self.P.local.graph
-        shape, work = (left.n_rows, right.n_cols), product_work(left, right)
-        AP = sort_rows(submatrix(assemble(Product(left, right), shape, np.int32, work, graph=True)))
+        AP = _pattern_of(extended.local, self.P.local)
         self.first = PlannedProduct(self._rows(A), self.P.local, AP)
-        owned, theirs = coarse.columns.owned, self.P.ghosts
-        places = np.searchsorted(coarse.ghosts, theirs)
-        ghosts = put(np.where(np.isin(theirs, coarse.ghosts), owned + places, -1), np.int32)
-        self.second = PlannedProduct(
-            R.local, AP, sort_rows(submatrix(coarse.local.graph)), owned, ghosts
-        )
+        owned, theirs = P.columns.owned, self.P.ghosts
+        if thinned is None:
+            self.second = PlannedProduct(R.local, AP, _pattern_of(R.local, AP))
+            self.coarse = Matrix(self.second.pattern, R.rows, P.columns, theirs)
+        else:
+            places = np.searchsorted(thinned.ghosts, theirs)
+            ghosts = put(np.where(np.isin(theirs, thinned.ghosts), owned + places, -1), np.int32)
+            pattern = sort_rows(submatrix(thinned.local.graph))
+            self.second = PlannedProduct(R.local, AP, pattern, owned, ghosts)
+            self.coarse = thinned.holding(pattern)
+        _ = self.coarse.halo  # every update shares it
 
     def _rows(self, A: Matrix) -> Any:
         return A.readable if self.R.halo.idle else with_ghost_rows(A, self.R.halo).local
 
-    def __call__(self, A: Matrix) -> Csr:
-        return self.second(self.R.local, self.first(self._rows(A), self.P.local))
+    def __call__(self, A: Matrix) -> Matrix:
+        AP = self.first(self._rows(A), self.P.local)
+        return self.coarse.holding(self.second(self.R.local, AP))
 
 
 def updated(levels: list[Level], fine: Level, plans: list[Galerkin]) -> list[Level]:
@@ -105,7 +120,8 @@ def updated(levels: list[Level], fine: Level, plans: list[Galerkin]) -> list[Lev
         above: Any = new[-1]
         with phase("galerkin"):
             if depth == len(plans):
-                plans.append(Galerkin(above.R, above.A, above.P, old.A))
-            A = old.A.holding(plans[depth](above.A))
+                thinned = old.A if above.options.drop_tolerance else None
+                plans.append(Galerkin(above.R, above.A, above.P, thinned))
+            A = plans[depth](above.A)
         new.append(replace(old, A=A, norms=row_norms(A.local), symmetry=fine.symmetry))
     return new
