@@ -1,6 +1,7 @@
 """One damped Jacobi step on a tentative interpolation: P = (I - omega D^-1 A) T.
 
 D holds the rows' absolute sums, so the spectrum of D^-1 A lies below 1 and none is estimated.
+The row of a hub stays as it is in T: smoothed, it would be dense, and so would the coarse matrix.
 """
 
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from numpy import int64
 from amg.coarsen.strength import Strength
 from amg.sparse import algebra, blocked
 from amg.sparse.blocked import Blocked, Bsr
+from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Numbering
 from amg.sparse.selection import Picks, select
-from amg.sparse.survey import sign
+from amg.sparse.survey import hub_length, sign
 from amg.warp import Array, cast, kernel, leader, team_sum, teams
 
 OMEGA, OMEGA_BLOCKS = 1.5, 1.9
@@ -40,8 +42,24 @@ def _subtract(
                     block[P.place(r, c)] = value
 
 
+@kernel
+def _spare_hubs(n: int, graph: Csr, longest: int, scale: Array, size: int) -> None:
+    """Cut a hub's row down to its diagonal block, and give that no weight."""
+    for node in teams(n):
+        start, stop = graph.start[node], graph.stop[node]
+        if stop - start > longest:
+            while start < stop and graph.cols[start] != node:
+                start += 1
+            graph.start[node], graph.stop[node] = start, min(start + 1, stop)
+            for r in range(size):
+                scale[node * size + r] = 0
+
+
 def smoothed_blocks(A: Blocked, T: Blocked, scale: Array) -> Blocked:
-    P = blocked.multiply(A, T)
+    graph, scale = A.local.graph, scale.copy()
+    graph = graph._replace(start=graph.start.copy(), stop=graph.stop.copy())
+    _spare_hubs(graph.n_rows, graph, hub_length(A.nodes), scale, int(A.local.ROWS))
+    P = blocked.multiply(A._replace(local=A.local._replace(graph=graph)), T)
     length = P.local.graph.length * P.local.COLS * 2
     args = P.local, P.nodes.numbering, T.local, T.nodes.numbering, scale, OMEGA_BLOCKS
     _subtract(A.nodes.rows.owned, *args, length=length)
@@ -55,6 +73,7 @@ class _FilteredStep(NamedTuple):
     test: Strength
     vector: Array
     omega: float
+    longest: int
 
     def picks(self, row: int) -> Picks:
         A, own = self.test.A, self.vector[row]
@@ -68,7 +87,9 @@ class _FilteredStep(NamedTuple):
                 weak += a * self.vector[j]
         diagonal, weak, total = team_sum(diagonal), team_sum(weak), team_sum(total)
         lumped = diagonal + weak / own if own != 0 else diagonal
-        if total > 0:
+        if A.stop[row] - A.start[row] > self.longest:
+            yield leader(), row, cast(A.vals, 1)
+        elif total > 0:
             weight = cast(A.vals, -self.omega / (total + abs(lumped))) / sign(diagonal, A.vals)
             yield leader(), row, cast(A.vals, 1) + weight * lumped
             for j, a, live in A.steps(row):
@@ -77,6 +98,6 @@ class _FilteredStep(NamedTuple):
 
 def smoothed_filtered(A: Matrix, test: Strength, T: Matrix, vector: Array) -> Matrix:
     """For one near-null vector. P spreads only along strong links, and so stays sparse."""
-    rule, local = _FilteredStep(test, A.halo.extend(vector), OMEGA), A.local
+    rule, local = _FilteredStep(test, A.halo.extend(vector), OMEGA, hub_length(A)), A.local
     step = select(rule, local.n_rows, local.n_cols, A.dtype, local.length)
     return algebra.multiply(A.holding(step), T)

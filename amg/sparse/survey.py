@@ -58,6 +58,11 @@ def row_norms(A: Any) -> RowNorms:
     return norms
 
 
+def hub_length(A: Matrix) -> int:
+    """A longer row is a hub: to spread it over its neighbours takes quadratic work. Collective."""
+    return 100 + 20 * A.nnz // max(A.rows.total, 1)
+
+
 @kernel
 def _probes(n: int, scale: Array, columns: Numbering, probes: Array) -> None:
     for j in teams(n):
