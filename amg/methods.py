@@ -60,7 +60,11 @@ _OFF = {
     "drop_tolerance": 0,
 }
 """The values that switch a step off, which a method without that step obeys."""
-_NEED_SPLITTING = {("coarsen", "rs"): "pmis", ("smoother", "cf-jacobi"): "jacobi"}
+_NEED_SPLITTING = {
+    ("coarsen", "greedy"): "pmis",
+    ("coarsen", "rs"): "pmis",
+    ("smoother", "cf-jacobi"): "jacobi",
+}
 
 
 def method_of(given: Options) -> str:
