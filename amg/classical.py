@@ -1,5 +1,6 @@
 """One level of classical AMG: strength, splitting, interpolation."""
 
+from dataclasses import replace
 from typing import Any
 
 from amg import defaults
@@ -20,6 +21,8 @@ from amg.sparse.matrix import Matrix
 from amg.warp import phase
 
 COARSENINGS: dict[str, Any] = {"pmis": pmis, "greedy": greedy, "hmis": hmis, "rs": ruge_stuben}
+_POOR_SWEEP = 0.75
+"""A greedy sweep keeps more than this where many points come before all that they depend on."""
 
 
 def transfer(level: Level) -> Transfer:
@@ -30,6 +33,9 @@ def transfer(level: Level) -> Transfer:
         test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean)
     with phase("splitting"):
         first, splitting = split(level, options, S)
+        if options.coarsen == "greedy" != level.options.coarsen and splitting.share > _POOR_SWEEP:
+            options = replace(options, coarsen="hmis")
+            first, splitting = split(level, options, S)
     with phase("interpolation"):
         P = interpolation(level, options, test, S, first, splitting)
     del test, S, first

@@ -3,6 +3,7 @@
 from typing import Any
 
 from amg.coarsen.census import census
+from amg.coarsen.greedy import obstacles
 from amg.level import Level
 from amg.options import Options
 from amg.warp import current
@@ -35,15 +36,16 @@ def for_coarsening(level: Level) -> Any:
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
     given = level.options
-    names_interp = given.interp and not (given.aggressive_interp or given.aggressive_paths)
+    aggressive = given.aggressive_interp or given.aggressive_paths or not (skewed or given.interp)
     coarsen = "pmis"
     if on_cpu and level.symmetry != "general":
-        coarsen = "hmis" if skewed and level.depth else "greedy"
+        hubs, borders = obstacles(level.A)
+        coarsen = "pmis" if hubs else "hmis" if borders or (skewed and level.depth) else "greedy"
     return level.options.filled(
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,
         coarsen=coarsen,
-        aggressive_levels=0 if skewed or names_interp else 1,
+        aggressive_levels=1 if aggressive else 0,
         aggressive_paths=1,
         aggressive_interp="ext+e" if two_stage else "multipass",
         interp="ext+e",

@@ -10,9 +10,48 @@ from amg.coarsen.pmis import COARSE, FINE
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import block_bounds, count_blocks
-from amg.warp import Array, kernel, teams, zeros
+from amg.sparse.storage import longest_row
+from amg.sparse.survey import hub_length
+from amg.warp import Array, counters, kernel, read, scramble, tally, teams, zeros
 
 _ROWS_A_BLOCK = 2**15  # blocks ignore each other, which doubles the coarse points on their borders
+_MOST_CUT = 0.1
+_SAMPLE = 1024
+
+
+@kernel
+def _count_cut(samples: int, n: int, blocks: int, S: Csr, counts: Array) -> None:
+    links, cut = 0, 0
+    for sample in teams(samples):
+        i = scramble(sample + 1) % n
+        first, last = block_bounds(((i + 1) * blocks - 1) // n, blocks, n)
+        for j, _ in S.entries(i):
+            links += 1
+            cut += 1 if (j < first or j >= last) and j < n else 0
+    tally(counts, 0, links)
+    tally(counts, 1, cut)
+
+
+def _blocks(S: Csr) -> int:
+    """One a thread, or fewer if they cut many links, as they do where the rows have no order."""
+    blocks = count_blocks(S.n_rows, _ROWS_A_BLOCK)
+    while blocks > 1:
+        _count_cut(_SAMPLE, S.n_rows, blocks, S, counts := counters(2))
+        links, cut = read(counts)
+        if cut <= _MOST_CUT * links:
+            break
+        blocks //= 2
+    return blocks
+
+
+def obstacles(A: Matrix) -> tuple[bool, bool]:
+    """Whether some row is a hub, and whether the ranks' parts are mostly border. Collective.
+
+    A sweep leaves a hub fine, and every neighbour then reads its whole row. And ranks ignore each
+    other as blocks do, but cannot be made fewer.
+    """
+    hubs, ghosts = A.comm.sum(np.array([longest_row(A.local) > hub_length(A), A.ghosts.size]))
+    return bool(hubs), bool(2 * ghosts > A.rows.total)
 
 
 @kernel
@@ -45,7 +84,7 @@ def _sweep_again(blocks: int, n: int, S: Csr, before: Array, states: Array) -> N
 def greedy(S: Matrix, lone: int = FINE) -> Array:
     """A point is coarse unless it depends on an earlier coarse point of its block."""
     n, states = S.local.n_rows, zeros(S.local.n_cols, np.uint8)
-    blocks = count_blocks(n, _ROWS_A_BLOCK)
+    blocks = _blocks(S.local)
     _sweep(blocks, n, S.local, lone, states, groups=blocks)
     S.halo.update(states)
     return states
@@ -54,6 +93,6 @@ def greedy(S: Matrix, lone: int = FINE) -> Array:
 def greedy_again(S: Matrix, before: Array) -> Array:
     """The same among the coarse points `before`, along paths of one or two strong edges."""
     n, states = S.local.n_rows, zeros(S.local.n_rows, np.uint8)
-    blocks = count_blocks(n, _ROWS_A_BLOCK)
+    blocks = _blocks(S.local)
     _sweep_again(blocks, n, S.local, before, states, groups=blocks)
     return states

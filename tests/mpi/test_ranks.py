@@ -49,6 +49,7 @@ def launch(script, device, splits):
         ("solver", "3"),
         ("failures", "3"),
         ("rescues", "3"),
+        ("updates", "3"),
         ("mechanics", "2"),
     ],
 )

@@ -1,0 +1,74 @@
+"""`M.update` on ranks."""
+
+import itertools
+from unittest import mock
+
+import numpy as np
+from harness import DEVICE, distribute, main, mine, part_of, raises_everywhere, solution_error
+from test_update import drifted
+
+import amg
+from amg import updating
+from amg.gallery import convection, elasticity, poisson7
+
+
+def with_stored_zeros(S):
+    S, entries = S.copy(), S.tocoo()
+    S.data[abs(entries.row - entries.col) == 100] = 0
+    return S
+
+
+def check_levels_follow_the_new_values(comm):
+    S, rng = poisson7(10), np.random.default_rng(0)
+    cases = [
+        (S, drifted(S), {}),
+        (with_stored_zeros(S), drifted(S), {}),
+        (S, drifted(S), {"method": "aggregation"}),
+        (S, drifted(S), {"aggressive_levels": 0, "drop_tolerance": 0.05}),
+        (convection(10), drifted(convection(10)), {"method": "air"}),
+        (elasticity(7), 2 * elasticity(7), {"method": "aggregation", "block_size": 3}),
+    ]
+    for (first, second, options), rows_a_rank in itertools.product(cases, (500, 10)):
+        rows, b = part_of(first.shape[0], comm, rng), np.ones(first.shape[0])
+        A, B = (amg.ParCSR(matrix[rows], comm, device=DEVICE) for matrix in (first, second))
+        with mock.patch("amg.levels.ROWS_A_RANK", rows_a_rank):
+            M = amg.setup(A, max_coarse=20, **options)
+        for _ in range(2):
+            M.update(B)
+        assert solution_error(second, M.solve(mine(A, b), fallback=False).x, b, comm) <= 1e-8
+        for level, below in itertools.pairwise(M.levels):
+            expected, found = (
+                level.R.gather() @ level.A.gather() @ level.P.gather(),
+                below.A.gather(),
+            )
+            wrong = (found - expected).sum(1) if level.options.drop_tolerance else found - expected
+            assert abs(wrong).max() <= 1e-12 * abs(expected).max(), options
+
+
+def check_a_failure_on_one_rank_leaves_the_plans_alike(comm):
+    S, b = poisson7(10), np.ones(1000)
+    A = distribute(S, comm, np.random.default_rng(1))
+    M, build = amg.setup(A, max_coarse=20), updating.Galerkin
+
+    def scarce(*arguments):
+        plan = build(*arguments)
+        if comm.rank == 0:
+            raise MemoryError("no memory left")
+        return plan
+
+    with raises_everywhere(comm, MemoryError, ""), mock.patch.object(updating, "Galerkin", scarce):
+        M.update(A)
+    assert len(set(comm.allgather(len(M._plans)))) == 1
+    M.update(A)
+    assert solution_error(S, M.solve(mine(A, b)).x, b, comm) <= 1e-8
+
+
+def check_parts_without_order_coarsen_as_one_process_does(comm):
+    order = np.random.default_rng(0).permutation(16**3)
+    S = poisson7(16)[order][:, order]
+    M = amg.setup(amg.ParCSR.scatter(S, comm, device=DEVICE))
+    assert M.operator_complexity < 1.5
+
+
+if __name__ == "__main__":
+    main(globals())
