@@ -6,7 +6,7 @@ rhs: random
 amg:
   method: classical
   theta: 0.25            # a connection is strong above this share of its row's largest
-  coarsen: pmis          # hmis and rs give more regular grids, on the CPU only
+  coarsen: pmis          # greedy, hmis and rs give more regular grids, on the CPU only
   aggressive_levels: 0   # 1 saves memory and setup time, and costs iterations
   interp: ext+i
   max_elements: 4        # entries kept in a row of P
