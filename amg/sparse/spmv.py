@@ -53,7 +53,7 @@ def _apply(
     gamma: float,
     dot: Any,
     K: Const,
-    WIDE: bool = False,
+    WIDE: bool,
 ) -> None:
     if dot is not None:
         w, slots, slot = dot
@@ -94,7 +94,7 @@ def add_product(
 ) -> None:
     """y[rows] += gamma M x, or without `keep`, y[rows] = gamma M x."""
     b = y if keep else None
-    _apply(rows.size, rows, M, x, b, y, None, 1.0, gamma, None, Const(k), length=M.length)
+    _apply(rows.size, rows, M, x, b, y, None, 1.0, gamma, None, Const(k), False, length=M.length)
 
 
 class Border:
