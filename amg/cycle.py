@@ -68,9 +68,9 @@ class Cycle:
                 if direct and dense is None:
                     dense = coarsest.as_dense(coarsest_A, live)
                 down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
-                up = None if forward else level.prolongation
+                up = None if forward else level.prolongations.get(dtype)
                 up = up or Blocks(P, ragged=P.local.length < 2.4).operator(dtype)
-                level.prolongation = level.prolongation or up
+                level.prolongations.setdefault(dtype, up)
                 self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
         if dense is not None:
             inverse = Blocks(coarsest.inverse(dense, last.A.rows))

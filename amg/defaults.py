@@ -22,6 +22,14 @@ def for_hierarchy(options: Options) -> Any:
     )
 
 
+def wide_operator(given: Options) -> bool:
+    """Whether `M @ r` runs in double precision, though `M.solve` has a float32 cycle.
+
+    CuPy's GMRES returns M y for the y that it has summed, so rounding in M limits its residual.
+    """
+    return current().warp > 1 and given.precision is None
+
+
 def for_coarsening(level: Level) -> Any:
     """For classical AMG."""
     if level.census is None:

@@ -127,7 +127,7 @@ class Hierarchy(LinearOperator):
         try:
             replay = idle.pop()
         except IndexError:
-            replay = Replay(self._multigrid.side(transposed), k)
+            replay = Replay(self._multigrid.operator(transposed), k)
         x = replay(r, self._nullspace and self._nullspace.of(transposed), x)
         idle.append(replay)
         return x

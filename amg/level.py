@@ -27,8 +27,8 @@ class Level:
     """The coarse rows of a C/F splitting."""
     aggregates: Array = None
     """The global number of each row's aggregate, or -1."""
-    prolongation: Any = None
-    """P as the cycle stores it, which outlives an update."""
+    prolongations: dict[Any, Any] = field(default_factory=dict)
+    """P as cycles store it, by type, which outlives an update."""
     census: Any = None
     """The `Census` of the finest level, once the defaults have asked for it."""
     seconds: float = 0.0

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from amg import defaults
 from amg.equilibration import balance_of, check_range, equilibrated
 from amg.level import Level
 from amg.levels import build_levels
@@ -64,17 +65,36 @@ class Multigrid:
 
     @collective_property
     def backward(self) -> Side:
+        return self._transposed(self.forward)
+
+    @collective_property
+    def _wide(self) -> Side:
+        side = Side(self.levels, self.origin, precision="double")
+        current().synchronize()  # the next caller may be on another stream
+        return side
+
+    @collective_property
+    def _wide_backward(self) -> Side:
+        return self._transposed(self._wide)
+
+    def _transposed(self, forward: Side) -> Side:
         """The side of A's plain transpose."""
         fine = self.levels[0]
         is_real = fine.A.dtype.kind != "c"
         if fine.symmetry == ("hermitian" if is_real else "symmetric") and self.symmetric_cycle:
-            return self.forward
-        side = Side(self.levels, self.origin, self.forward)
-        current().synchronize()  # the next caller may be on another stream
+            return forward
+        side = Side(self.levels, self.origin, forward, forward.precision)
+        current().synchronize()
         return side
 
     def side(self, transposed: bool) -> Side:
         return self.backward if transposed else self.forward
+
+    def operator(self, transposed: bool) -> Side:
+        """The side whose cycle is `M @ r`."""
+        if not defaults.wide_operator(self.given):
+            return self.side(transposed)
+        return self._wide_backward if transposed else self._wide
 
     @property
     def symmetric_cycle(self) -> bool:

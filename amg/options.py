@@ -85,7 +85,9 @@ class Options:
     max_levels: int | None = _option("The most levels.", int, 1, 100)
     max_coarse: int | None = _option("The most rows that are solved directly.", int, 0, MAX_COARSE)
     precision: Precision | None = _option(
-        "mixed runs a float32 cycle under a float64 Krylov method.", Precision
+        "mixed runs a float32 cycle under a float64 Krylov method. Left out, it is mixed, but on a"
+        " GPU `M @ r` runs in double, as CuPy's gmres needs; with its cg, mixed is faster.",
+        Precision,
     )
     block_size: int | None = _option("Interleaved unknowns at each node.", int, 1, 1000)
     dof_func: Any = _option("The kind of each unknown, as whole numbers.", None)

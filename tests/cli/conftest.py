@@ -61,7 +61,8 @@ def A(tmp_path):
 def launch(tmp_path, monkeypatch):
     """Runs `amg` in a process of its own, or under mpiexec if `ranks` is not 0."""
     monkeypatch.chdir(tmp_path)
-    extra = {"PYTHONPATH": str(ROOT), "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+    path = os.pathsep.join([str(ROOT), *sys.path])
+    extra = {"PYTHONPATH": path, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
 
     def run(ranks, *arguments, program=("-m", "amg")):
         line = [sys.executable, *program, *map(str, arguments)]

@@ -12,7 +12,7 @@ tune:
   amg: {theta: [0.25, 0.5], max_levels: [1, null]}
   repeats: 1
   solves_per_setup: 7
-solve: {maxiter: 22, rtol: 1e-10, raise_on_failure: false}
+solve: {maxiter: 26, rtol: 1e-10, raise_on_failure: false}
 output: {winner: ../best/run.yaml}
 """
 

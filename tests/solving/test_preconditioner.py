@@ -7,6 +7,7 @@ from support import has_gpu, host, on, relative_residual
 from systems import complex_system, decades, diagonal, error, noise
 
 import amg
+from amg import defaults
 from amg.gallery import convection, poisson5
 from amg.warp import Device
 
@@ -36,15 +37,27 @@ def test_lobpcg(device):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
-@pytest.mark.parametrize(("solver", "name"), [("cg", "poisson"), ("gmres", "convection")])
+@pytest.mark.parametrize(("solver", "name"), [("cg", "poisson"), *(("gmres", n) for n in SYSTEMS)])
 def test_cupys_solvers(solver, name):
     import cupyx.scipy.sparse.linalg
 
     A, b = SYSTEMS[name], noise(SYSTEMS[name].shape[0])
     given, run = on("cuda", A), getattr(cupyx.scipy.sparse.linalg, solver)
-    x, info = run(given, on("cuda", b), rtol=1e-6, M=amg.setup(given), maxiter=60)
+    x, info = run(given, on("cuda", b), rtol=1e-10, M=amg.setup(given), maxiter=60)
     assert info == 0
-    assert relative_residual(A, x, b) <= 2e-6
+    assert relative_residual(A, x, b) <= 2e-10
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_on_a_gpu_the_operator_is_linear_to_double_precision(device, either_defaults, name):
+    A = SYSTEMS[name]
+    M, (u, v) = amg.setup(A, device=device), noise(A.shape[0], 2).T
+    with M._device.active():
+        tolerance = 1e-13 if defaults.current().warp > 1 else 1e-5
+    for apply in M.matvec, M.rmatvec:
+        assert error(apply(u + 3 * v), apply(u) + 3 * apply(v)) < tolerance
+    assert u @ M.matvec(v) == pytest.approx(v @ M.rmatvec(u), rel=1e-5)
+    assert relative_residual(A, M.solve(u).x, u) <= 1e-8
 
 
 def test_a_cycle_reads_nothing_back(device, monkeypatch):

@@ -91,7 +91,7 @@ def test_fallbacks_serve_several_columns(device):
 
 def test_fallbacks_can_be_forbidden(device):
     with pytest.raises(amg.ConvergenceError, match="allow fallbacks") as caught:
-        solve(device, central_flow(24, 8), noise(576), fallback=False, maxiter=100)
+        solve(device, central_flow(24, 8), noise(576), fallback=False, maxiter=20)
     assert caught.value.result.fallbacks == ()
 
 

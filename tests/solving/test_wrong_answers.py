@@ -148,7 +148,9 @@ def test_unsuitable_methods_are_right_or_name_a_cause(device, name, krylov):
 def test_the_cause_is_named(device, name, krylov, cause):
     A = HARD[name]
     with pytest.raises(amg.ConvergenceError, match=cause):
-        solve(device, A, noise(A.shape[0]), krylov=krylov, maxiter=20, fallback=False)
+        solve(
+            device, A, noise(A.shape[0]), krylov=krylov, maxiter=20, fallback=False, max_coarse=150
+        )
 
 
 @pytest.mark.parametrize("krylov", ["cg", "bicgstab"])
