@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from support import has_gpu
 
@@ -6,6 +8,13 @@ from amg.warp import select
 from amg.warp.emulator import Emulator
 
 _GPU = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="needs a GPU")]
+
+
+def pytest_collection_modifyitems(items):
+    # Ranks spin while one of them compiles, so they come last, when most kernels are cached.
+    items.sort(key=lambda item: item.path.name == "test_ranks.py")
+    # The compilers make much garbage, and each collection would walk all that is loaded.
+    gc.freeze()
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=_GPU)])

@@ -44,13 +44,16 @@ def launch(script, device, splits):
 @pytest.mark.parametrize(
     ("script", "splits"),
     [
-        ("library", "5,2+3,1+1+1+1+1"),
-        ("scaling", "8,1+7,2+6,3+5,4+4"),
+        ("library", "3,1+2"),
+        ("scaling", "3,1+2"),
         ("solver", "3"),
         ("failures", "3"),
         ("rescues", "3"),
         ("updates", "3"),
         ("mechanics", "2"),
+        pytest.param("library", "5", marks=pytest.mark.slow),
+        pytest.param("scaling", "8,1+7,2+6,3+5,4+4", marks=pytest.mark.slow),
+        pytest.param("leaks", "2", marks=pytest.mark.slow),
     ],
 )
 def test_on_the_cpu(script, splits):

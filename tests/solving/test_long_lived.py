@@ -233,10 +233,11 @@ def printed(process):
     return list(map(int, output.split()))
 
 
-def test_eight_processes_on_an_empty_cache_and_then_an_edit(device, tmp_path):
+@pytest.mark.parametrize("count", [1, pytest.param(8, marks=pytest.mark.slow)])
+def test_processes_on_an_empty_cache_and_then_an_edit(device, tmp_path, count):
     cache = tmp_path / "cache"
-    processes = [start(tmp_path, device, cache, None if k else 2) for k in range(8)]
-    assert list(map(printed, processes)) == [[0, 2, 4]] * 8
+    processes = [start(tmp_path, device, cache, None if k else 2) for k in range(count)]
+    assert list(map(printed, processes)) == [[0, 2, 4]] * count
     assert printed(start(tmp_path, device, cache, 3)) == [0, 3, 6]
 
 

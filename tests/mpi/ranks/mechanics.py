@@ -120,17 +120,4 @@ def check_threads_are_a_share_of_the_cores(comm):
             other.Free()
 
 
-def check_no_communicator_leaks(comm):
-    """MPICH runs out of them after about 2000."""
-    other = comm.Dup()
-    rows = amg.ParCSR.scatter(S[:4, :4], other).local_rows()
-    ours = mpi.attached(other)
-    for turn in range(3000):
-        if turn % 100 == 0:
-            A = amg.ParCSR(rows, other)
-        assert amg.setup(A, **OPTIONS)._comm is ours
-    other.Free()
-    assert not ours.mpi and not ours._side
-
-
 main(globals())
