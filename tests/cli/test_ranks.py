@@ -22,6 +22,7 @@ for line in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_four_ranks(launch, device):
     K, b = amg.gallery.elasticity(5), np.random.default_rng(1).random(375)
     scipy.io.savemat("K.mat", {"A": K, "b": b})

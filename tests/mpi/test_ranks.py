@@ -30,33 +30,47 @@ ENVIRONMENT = {
 }
 
 
-def launch(script, device, splits):
+def launch(script, device, splits, *only):
     """`splits` cuts the ranks into communicators: "5,2+3" is one of five, then two side by side."""
     path = SCRIPTS / f"{script}.py"
     ranks = sum(map(int, splits.split(",")[0].split("+")))
-    command = [MPIEXEC, "-n", str(ranks), sys.executable, str(path), device, splits]
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, str(path), device, splits, *only]
     done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     checks = re.findall(r"^def check_(\w+)", path.read_text(), re.MULTILINE)
-    assert re.findall(r"^passed (\w+)", done.stdout, re.MULTILINE) == checks
+    assert re.findall(r"^passed (\w+)", done.stdout, re.MULTILINE) == list(only or checks)
 
 
 @pytest.mark.parametrize(
     ("script", "splits"),
-    [
-        ("library", "3,1+2"),
-        ("scaling", "3,1+2"),
-        ("solver", "3"),
-        ("failures", "3"),
-        ("rescues", "3"),
-        ("updates", "3"),
-        ("mechanics", "2"),
-        pytest.param("library", "5", marks=pytest.mark.slow),
-        pytest.param("scaling", "8,1+7,2+6,3+5,4+4", marks=pytest.mark.slow),
-        pytest.param("leaks", "2", marks=pytest.mark.slow),
-    ],
+    [("scaling", "3,1+2"), ("failures", "3"), ("updates", "3"), ("mechanics", "2")],
 )
 def test_on_the_cpu(script, splits):
+    launch(script, "cpu", splits)
+
+
+def test_the_library_in_double_precision(monkeypatch):
+    monkeypatch.setenv("ONLY_FLOAT64", "1")
+    launch("library", "cpu", "3,1+2")
+
+
+def test_the_hierarchy_is_that_of_one_process():
+    checks = "interpolations_entry_by_entry", "the_cycle_is_that_of_one_process"
+    launch("solver", "cpu", "3", *checks)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "splits"),
+    [
+        ("library", "5,2+3,1+1+1+1+1"),
+        ("scaling", "8,1+7,2+6,3+5,4+4"),
+        ("solver", "3"),
+        ("rescues", "3"),
+        ("leaks", "2"),
+    ],
+)
+def test_every_type_option_and_size(script, splits):
     launch(script, "cpu", splits)
 
 

@@ -33,14 +33,22 @@ SEQUENTIAL = (
 
 
 class Compiler(Emulator):
-    """An emulator that also compiles what it launches."""
+    """An emulator that also compiles what it launches.
 
-    def __init__(self):
+    Without `every_variant`, once for each kernel and each rule, recipe or matrix form that it gets.
+    """
+
+    def __init__(self, every_variant):
         super().__init__(4)
+        self.every_variant, self.seen = every_variant, set()
         self.built, self.variants = {}, {}
 
     def prepare(self, kernel, args, *layout):
         launch = super().prepare(kernel, args, *layout)
+        kinds = kernel, *(type(arg) for arg in args if isinstance(arg, tuple))
+        if kinds in self.seen and not self.every_variant:
+            return launch
+        self.seen.add(kinds)
         shape = launch.code[1]
         variants = self.variants.setdefault((kernel, shape), Variants(np.ndarray, "id({})"))
         if not variants.find(args):
@@ -120,7 +128,8 @@ WORKLOADS = [
 ]
 
 
-def test_every_kernel_compiles(monkeypatch):
+@pytest.mark.parametrize("every_variant", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_every_kernel_compiles(monkeypatch, every_variant):
     # Not every module: some start MPI, after which other tests could not launch mpiexec.
     package = Path(amg.__file__).parent
     for path in [*package.glob("*.py"), *package.glob("*/*.py")]:
@@ -129,7 +138,7 @@ def test_every_kernel_compiles(monkeypatch):
                 ".".join(path.relative_to(package.parent).with_suffix("").parts)
             )
     monkeypatch.setattr(storage, "FEWEST_ROWS", 30)
-    device = Compiler()
+    device = Compiler(every_variant)
     for workload in WORKLOADS:
         workload(device)
     assert all(path.read_bytes().startswith(b"\x7fELF") for path in device.built.values())

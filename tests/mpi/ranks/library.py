@@ -1,5 +1,6 @@
 """`ParCSR` against SciPy and dense arithmetic, over random partitions."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -29,6 +30,8 @@ DTYPES = (np.float64, np.float32, np.complex128, np.complex64)
 
 def cases(count, dtypes=DTYPES):
     """Sizes are tiny now and then, and equal now and then."""
+    if os.environ.get("ONLY_FLOAT64"):  # each type has its own kernels to compile
+        dtypes = (np.float64,)
     for seed in range(count):
         rng = np.random.default_rng(seed)
         yield (

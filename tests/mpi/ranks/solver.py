@@ -12,7 +12,6 @@ from harness import (
     local,
     main,
     mine,
-    raises_everywhere,
     random_values,
     solution_error,
     whole,
@@ -168,30 +167,6 @@ def check_transposed_solves_of_several_columns(comm):
     result = M.solve(mine(A, B), mine(A, X0), transpose=True, callback=callback)
     assert solution_error(S.T, result.x, B, comm) <= 1e-8
     assert len(steps) == (result.iterations if callback else 0)
-
-
-def check_update(comm):
-    S = irregular(7)
-    rows = np.repeat(np.arange(343), np.diff(S.indptr))
-    rng, b = np.random.default_rng(0), np.ones(343)
-    for empty, given in ((None, {"drop_tolerance": 0}), (1, {"drop_tolerance": 0.05})):
-        A = spread(S, comm, empty)
-        M, alone = amg.setup(A, **PLAIN | given), amg.setup(local(S), **PLAIN | given)
-        for _ in range(2):
-            factors, B = 1 + 0.3 * rng.random(343), S.copy()
-            B.data *= factors[rows] * factors[B.indices]
-            M.update(spread(B, comm, empty))
-            alone.update(local(B))
-            assert_matrix(M.levels[0].A, B)
-            for found, expected in zip(M.levels, alone.levels, strict=True):
-                assert_matrix(found.A, host(expected.A))
-            if not given["drop_tolerance"]:
-                R, P = M.levels[0].R.gather(), M.levels[0].P.gather()
-                assert_matrix(M.levels[1].A, R @ B @ P)
-            assert solution_error(B, M.solve(mine(A, b), fallback=False).x, b, comm) <= 1e-8
-        other = sp.csr_array(S + sp.coo_array(([1.0], ([342], [0])), S.shape))
-        with raises_everywhere(comm, ValueError, "call amg.setup"):
-            M.update(spread(other, comm, empty))
 
 
 def check_a_rank_without_rows_may_pass_any_type(comm):
