@@ -82,17 +82,18 @@ def test_nothing_is_left_to_the_garbage_collector(device):
     assert not [k for k in kinds if k.__name__ == "ndarray" or k.__module__.startswith("amg.")]
 
 
-def test_many_setups_and_solves_leak_nothing(device, request):
-    matrix, b = on(device, poisson5(14)), on(device, noise(196))
+@pytest.mark.parametrize("count", [40, pytest.param(500, marks=pytest.mark.slow)])
+def test_many_setups_and_solves_leak_nothing(device, count, request):
+    matrix, b = on(device, poisson5(15)), on(device, noise(225))
     amg.solve(matrix, b)
     request.getfixturevalue("no_collector")
     levels = []
     for _ in range(2):
-        for _ in range(40):
+        for _ in range(count):
             amg.solve(matrix, b)
         gc.collect()  # which empties Python's lists of spare tuples; cycles have their own test
         levels.append(held(device))
-    assert levels[1] - levels[0] < 40 * 100  # less than an empty array for each
+    assert levels[1] - levels[0] < count * 100  # less than an empty array for each
 
 
 @pytest.mark.parametrize("krylov", ["cg", "bicgstab", "none"])
@@ -151,12 +152,12 @@ def test_ctrl_c_stops_a_solve_and_leaves_the_hierarchy_usable(device, krylov):
 @pytest.mark.parametrize("share", [0.3, 0.6, 0.98])
 def test_running_out_of_memory(device, share, monkeypatch, request):
     matrix, b = on(device, LARGE), on(device, LARGE_B)
-    kind, calls, fatal = type(amg.setup(matrix)._device), [], [-1]
+    kind, calls, fatal = type(amg.setup(matrix)._device), [], [np.inf]
     allocate = kind.empty
 
     def empty(self, size, dtype):
         calls.append(size)
-        return allocate(self, 2**56 if len(calls) == fatal[0] else size, dtype)
+        return allocate(self, 2**56 if len(calls) >= fatal[0] else size, dtype)
 
     amg.solve(matrix, b)
     monkeypatch.setattr(kind, "empty", empty)
@@ -167,6 +168,7 @@ def test_running_out_of_memory(device, share, monkeypatch, request):
     with pytest.raises(MemoryError, match=r"(?s)allocat.* \d.*ran out of memory") as caught:
         amg.solve(matrix, b)
     assert held(device) - before < LARGE_B.nbytes, caught
+    fatal[0] = np.inf
     assert np.array_equal(host(amg.solve(matrix, b).x), x)
 
 
@@ -222,7 +224,7 @@ def start(folder, device, cache, factor=None):
     if factor:
         (folder / "run.py").write_text(KERNEL)
         (folder / "helper.py").write_text(f"def value(i):\n    return {factor} * i\n")
-    environment = {"AMG_CACHE_DIR": str(cache), "PYTHONPATH": str(ROOT)}
+    environment = {"AMG_CACHE_DIR": str(cache), "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     command = [sys.executable, "-B", folder / "run.py", device]
     return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE)
 

@@ -92,3 +92,13 @@ def test_shapes_and_types_follow_the_vector(device):
     assert error(M @ (R[:, 0] + 1j * R[:, 1]), Z[:, 0] + 1j * Z[:, 1]) < 1e-6
     assert error(M @ (1e-200 * R[:, 1]) * 1e200, Z[:, 1]) < 1e-6
     assert not (M @ np.zeros(1600)).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["poisson7", "poisson5", "anisotropic", "reservoir", "elasticity"])
+def test_the_defaults_of_large_systems_give_a_symmetric_linear_cycle(device, either_defaults, name):
+    A, _, case = amg.gallery.load(name, "cpu")
+    M = amg.setup(A, device=device, block_size=case.unknowns_per_node, precision="double")
+    u, v = noise(A.shape[0], 2).T - 0.5
+    assert error(M @ (u + 3 * v), M @ u + 3 * (M @ v)) < 1e-11
+    assert abs(u @ (M @ v) - v @ (M @ u)) < 1e-11 * np.sqrt((u @ (M @ u)) * (v @ (M @ v)))
