@@ -33,6 +33,7 @@ def test_a_point_is_coarse_unless_an_earlier_one_of_its_block_covers_it(
     name, size, threads, monkeypatch
 ):
     monkeypatch.setattr(greedy, "_ROWS_A_BLOCK", 50)
+    monkeypatch.setattr(greedy, "_MOST_CUT", 1)
     S, first, second = split(gallery.load(name, size)[0], threads)
     block = np.arange(len(S)) * threads // len(S)
     S_block = S * np.equal.outer(block, block)
@@ -40,6 +41,12 @@ def test_a_point_is_coarse_unless_an_earlier_one_of_its_block_covers_it(
     paths = np.tril(S_block + S_block @ S_block, -1)
     np.testing.assert_array_equal(second, first & (paths @ second == 0))
     assert 0 < second.sum() < first.sum()
+
+
+def test_rows_without_order_are_swept_as_one_block(monkeypatch):
+    monkeypatch.setattr(greedy, "_ROWS_A_BLOCK", 50)
+    A = gallery.tetrahedra(6)
+    np.testing.assert_array_equal(split(A, 3)[1:], split(A, 1)[1:])
 
 
 def test_a_grid_gets_the_chequerboard():
