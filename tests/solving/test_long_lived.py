@@ -224,7 +224,10 @@ def start(folder, device, cache, factor=None):
     if factor:
         (folder / "run.py").write_text(KERNEL)
         (folder / "helper.py").write_text(f"def value(i):\n    return {factor} * i\n")
-    environment = {"AMG_CACHE_DIR": str(cache), "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    environment = {
+        "AMG_CACHE_DIR": str(cache),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
+    }
     command = [sys.executable, "-B", folder / "run.py", device]
     return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE)
 
