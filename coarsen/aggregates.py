@@ -2,6 +2,7 @@
 
 Roots are taken in two passes: nodes whose neighbours are all free, which makes a distance-two
 independent set, and then nodes that have enough free neighbours to fill a gap that is left.
+A hub is never a root, since its aggregate would be the whole mesh.
 """
 
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from amg.sparse.matrix import NO_GHOSTS, Matrix
 from amg.sparse.partition import Numbering, Partition, block_bounds, count_blocks
 from amg.sparse.scan import nonzero
 from amg.sparse.selection import Picks, select
+from amg.sparse.survey import hub_length
 from amg.warp import (
     Array,
     atomic_max,
@@ -47,12 +49,12 @@ def _begin(n: int, S: Csr, states: Array) -> None:
 
 
 @kernel
-def _sweep(blocks: int, n: int, S: Csr, nodes: Numbering, states: Array) -> None:
+def _sweep(blocks: int, n: int, S: Csr, nodes: Numbering, longest: int, states: Array) -> None:
     """The first pass in the order of the rows, which packs a mesh tightly."""
     for block in teams(blocks):
         first, last = block_bounds(block, blocks, n)
         for i in range(first, last):
-            is_root = states[i] == FREE
+            is_root = states[i] == FREE and S.stop[i] - S.start[i] <= longest
             for k in range(S.start[i], S.stop[i]):
                 if not is_root:
                     break
@@ -86,10 +88,12 @@ class _Auction(NamedTuple):
 
 
 @kernel
-def _bid(n: int, auction: _Auction, share: float, turn: int, last_open: Array) -> None:
+def _bid(
+    n: int, auction: _Auction, longest: int, share: float, turn: int, last_open: Array
+) -> None:
     S, nodes, states, offers, bids = auction
     for i in teams(n):
-        if states[i] == FREE:
+        if states[i] == FREE and S.stop[i] - S.start[i] <= longest:
             free, taken = 0, 0
             for j, _ in S.entries(i):
                 free += 1 if states[j] == FREE else 0
@@ -141,11 +145,11 @@ def _join(n: int, S: Csr, before: Array, states: Array) -> None:
 def _roots(S: Matrix, sequential: bool) -> Array:
     """The global number of each node's root, plus one."""
     graph, halo, n = S.local, S.halo, S.local.n_rows
-    states = empty(graph.n_cols, np.int64)
+    states, longest = empty(graph.n_cols, np.int64), hub_length(S)
     _begin(n, graph, states)
     if sequential:
         blocks = count_blocks(n) if n else 0
-        _sweep(blocks, n, graph, S.numbering, states, groups=blocks)
+        _sweep(blocks, n, graph, S.numbering, longest, states, groups=blocks)
     auction = _Auction(
         graph, S.numbering, states, zeros(n, np.int64), zeros(graph.n_cols, np.int64)
     )
@@ -157,7 +161,7 @@ def _roots(S: Matrix, sequential: bool) -> Array:
         while True:
             for _ in range(rounds):
                 turn += 1
-                _bid(n, auction, share, turn, last_open, length=graph.length)
+                _bid(n, auction, longest, share, turn, last_open, length=graph.length)
                 halo.accumulate(auction.bids, atomic_max)
                 halo.update(auction.bids)
                 _award(n, auction, turn, length=graph.length)

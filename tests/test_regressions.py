@@ -55,7 +55,7 @@ def test_a_hub_in_the_last_row_is_coarse(device, options):
 
 @pytest.mark.parametrize("block_size", [1, 2])
 @pytest.mark.parametrize("weight", [1.0, 0.01])
-def test_aggregation_does_not_fill_in_around_a_hub(device, weight, block_size):
+def test_aggregation_does_not_fill_in_around_a_hub(device, either_defaults, weight, block_size):
     A = sp.kron(with_hub(gallery.poisson5(50), weight), np.eye(block_size) + 0.25, format="csr")
     M, b = amg.setup(on(device, A), method="aggregation", block_size=block_size), noise(A.shape[0])
     result = M.solve(on(device, b), fallback=False)

@@ -9,7 +9,7 @@ from amg.sparse import spgemm
 from amg.sparse import transpose as local_transpose
 from amg.sparse.assembly import Hook
 from amg.sparse.halo import Halo
-from amg.sparse.matrix import GlobalRows, Matrix
+from amg.sparse.matrix import GlobalRows, Matrix, distinct
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.stacking import renumber_ghosts, stack
 from amg.warp import Array, put, to_host
@@ -18,7 +18,7 @@ from amg.warp import Array, put, to_host
 def _appended(B: Matrix, more: GlobalRows) -> Matrix:
     if not more.lengths.size:
         return Matrix(B.local, B.rows, B.columns, B.ghosts)
-    ghosts, owned = np.union1d(B.ghosts, more.foreign(B.columns)), B.columns.owned
+    ghosts, owned = distinct(np.concatenate([B.ghosts, more.foreign(B.columns)])), B.columns.owned
     local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size)
     if B.ghosts.size and ghosts[B.ghosts.size - 1] != B.ghosts[-1]:
         renumber_ghosts(local, owned, np.searchsorted(ghosts, B.ghosts), B.boundary())

@@ -19,6 +19,11 @@ from amg.warp import Array, empty, kernel, leader, put, team_any, teams, to_host
 NO_GHOSTS = np.empty(0, np.int64)
 
 
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """`np.unique` by sorting, which is several times faster on column numbers than its hashing."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
 class GlobalRows(NamedTuple):
     """Packed rows on the host with global columns: the form in which rows travel."""
 
@@ -49,7 +54,7 @@ class GlobalRows(NamedTuple):
 
     def foreign(self, columns: Partition) -> np.ndarray:
         """The sorted columns that other ranks own."""
-        return np.unique(self.cols[(self.cols < columns.first) | (self.cols >= columns.last)])
+        return distinct(self.cols[(self.cols < columns.first) | (self.cols >= columns.last)])
 
     def localised(self, columns: Partition, ghosts: np.ndarray) -> Csr:
         cols = self.cols - columns.first

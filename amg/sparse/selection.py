@@ -146,3 +146,29 @@ def submatrix(A: Csr, rows: Array = None, first: int = 0, last: int | None = Non
     last = A.n_cols if last is None else last
     n_rows = A.n_rows if rows is None else rows.size
     return select(_Window(A, rows, first, last), n_rows, last - first, A.dtype, A.length)
+
+
+@kernel
+def _trim(n: int, rows: Array, A: Csr, out: Csr, cut: Array) -> None:
+    total = 0
+    for item in teams(n):
+        row = rows[item]
+        start, stop = A.start[row], A.stop[row]
+        while start < stop and A.cols[start] >= out.n_cols:
+            start += 1
+        while start < stop and A.cols[stop - 1] >= out.n_cols:
+            stop -= 1
+        out.start[row], out.stop[row] = start, stop
+        total += A.stop[row] - A.start[row] - (stop - start)
+    tally(cut, 0, total)
+
+
+def first_columns(A: Csr, last: int, rows: Array, beyond: int) -> Csr:
+    """A's columns up to `last`. It has `beyond` other entries, all in the listed `rows`.
+
+    Where those lie at the ends of their rows, as ghosts in global order do, no entry is copied.
+    """
+    nnz = max(0, A.nnz - beyond)
+    out = A._replace(start=A.start.copy(), stop=A.stop.copy(), n_cols=last, nnz=nnz)
+    _trim(rows.size, rows, A.graph, out.graph, cut := counters(1), width=1)
+    return out if read(cut)[0] == beyond else submatrix(A, last=last)

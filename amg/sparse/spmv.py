@@ -10,7 +10,7 @@ from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
 from amg.sparse.row_products import Runs, in_runs, row_of, row_products
-from amg.sparse.selection import submatrix
+from amg.sparse.selection import first_columns, submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.sums import Dot
 from amg.warp import (
@@ -181,8 +181,10 @@ class Blocks:
     """
 
     def __init__(self, A: Matrix, scale: Array = None, ragged: bool = False) -> None:
-        self.owned = submatrix(A.local, last=A.columns.owned) if A.ghosts.size else A.local
-        self.border = Border.of(A)
+        self.owned, self.border = A.local, Border.of(A)
+        if self.border and A.ghosts.size:
+            rows, beyond = self.border.rows, self.border.block.nnz
+            self.owned = first_columns(A.local, A.columns.owned, rows, beyond)
         self.layout = A.layout or Layout(self.owned, scale is not None, scale, ragged)
 
     def operator(self, dtype: Any, left: Array = None, right: Array = None) -> Operator:
