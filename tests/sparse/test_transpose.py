@@ -4,7 +4,7 @@ from support import ragged, scattered, stored_rows, unpacked
 
 from amg.sparse.algebra import transpose
 from amg.sparse.matrix import Matrix
-from amg.sparse.selection import submatrix
+from amg.sparse.selection import first_columns, submatrix
 from amg.sparse.sorting import sort_rows
 from amg.sparse.stacking import stack
 from amg.warp import put
@@ -57,3 +57,14 @@ def test_stacking(lanes):
     parts = [ragged(n, 9, seed=n) for n in (4, 11, 3)]
     whole = stack([scattered(part) for part in parts], 9)
     np.testing.assert_array_equal(unpacked(whole), np.vstack(parts))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_first_columns_shares_the_entries_where_it_can(lanes, shuffled):
+    A = ragged(30, 50, length=9)
+    given, beyond = scattered(A), A[:, 35:] != 0
+    given = given if shuffled else sort_rows(submatrix(given))
+    rows = put(np.flatnonzero(beyond.any(axis=1)), np.int32)
+    part = first_columns(given, 35, rows, int(beyond.sum()))
+    assert np.array_equal(unpacked(part), A[:, :35])
+    assert (part.cols is given.cols) != shuffled
