@@ -32,8 +32,13 @@ def directory() -> Path:
         tempfile.TemporaryFile(dir=path).close()
     except OSError:
         path, owner = Path(tempfile.mkdtemp(prefix="boomerang-amg-")), os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(path, ignore_errors=True))
+        atexit.register(_remove, path, owner)
     return path
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # not in a forked child
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def digest(*parts: str) -> str:
