@@ -16,6 +16,7 @@ from amg.sparse.localising import global_arrays, localised
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import scan
+from amg.sparse.selection import first_columns
 from amg.sparse.stacking import stack
 from amg.warp.arguments import Variants
 from amg.warp.emulator import Emulator
@@ -107,6 +108,7 @@ def pieces_of_large_and_distributed_runs(device):
             scan(np.ones(3000, np.uint8))
         block = scattered(ragged(6, 8, length=1) * (np.arange(8) != 6))
         stack([block, block], 8)
+        first_columns(block, 6, np.arange(6, dtype=np.int32), 0)
         rows = Partition.of(6, SELF)
         Matrix(block, rows, rows, np.array([6, 7])).without_idle_ghosts()
         rows = Partition(np.array([2, 8]), SELF)  # as if other ranks owned columns 0 and 1
