@@ -167,7 +167,8 @@ def test_running_out_of_memory(device, share, monkeypatch, request):
     before = held(device)
     with pytest.raises(MemoryError, match=r"(?s)allocat.* \d.*ran out of memory") as caught:
         amg.solve(matrix, b)
-    assert held(device) - before < LARGE_B.nbytes, caught
+    # Some versions of NumPy tell tracemalloc of the allocation that failed, at least 2**56 bytes.
+    assert held(device) % 2**56 - before < LARGE_B.nbytes, caught
     fatal[0] = np.inf
     assert np.array_equal(host(amg.solve(matrix, b).x), x)
 
