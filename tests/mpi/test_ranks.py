@@ -82,3 +82,9 @@ def test_every_type_option_and_size(script, splits):
 )
 def test_on_a_shared_gpu(script, splits):
     launch(script, "cuda", splits)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
+def test_updates_on_a_shared_gpu():
+    launch("updates", "cuda", "2", "an_updated_cycle_is_that_of_one_process")

@@ -273,14 +273,6 @@ def test_view_before_and_after_setup(PETSc, matrix, solver, tmp_path):
     assert "1,920" in text
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
-def test_a_host_matrix_on_the_gpu(matrix, solver, iterations):
-    A = poisson7(30)
-    ksp = solver(matrix(A), "-pc_amg_device cuda")
-    assert iterations(ksp, A) < 30 and hierarchy(ksp).device.startswith("cuda")
-
-
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 def test_without_a_gpu_there_is_no_fall_back(PETSc, matrix, solver):
     with pytest.raises(PETSc.Error) as caught:

@@ -4,7 +4,18 @@ import itertools
 from unittest import mock
 
 import numpy as np
-from harness import DEVICE, distribute, main, mine, part_of, raises_everywhere, solution_error
+from harness import (
+    DEVICE,
+    distribute,
+    host,
+    local,
+    main,
+    mine,
+    part_of,
+    raises_everywhere,
+    solution_error,
+    whole,
+)
 from test_update import drifted
 
 import amg
@@ -43,6 +54,23 @@ def check_levels_follow_the_new_values(comm):
             )
             wrong = (found - expected).sum(1) if level.options.drop_tolerance else found - expected
             assert abs(wrong).max() <= 1e-12 * abs(expected).max(), options
+
+
+def check_an_updated_cycle_is_that_of_one_process(comm):
+    options = {"coarsen": "pmis", "smoother": "chebyshev", "precision": "double"}
+    for S in poisson7(12), convection(10):
+        n, r = S.shape[0], np.random.default_rng(0).standard_normal(S.shape[0])
+        rows = slice(n * comm.rank // comm.size, n * (comm.rank + 1) // comm.size)
+        alone = amg.setup(local(S), **options)
+        M = amg.setup(amg.ParCSR(S[rows], comm, device=DEVICE), **options)
+        for seed in 1, 2:  # the first update makes the plans, and the second uses them
+            B = drifted(S, seed)
+            alone.update(local(B))
+            M.update(amg.ParCSR(B[rows], comm, device=DEVICE))
+            found, expected = whole(M @ local(r[rows]), comm), host(alone @ local(r))
+            assert abs(found - expected).max() <= 1e-10 * abs(expected).max()
+            assert solution_error(B, M.solve(local(r[rows]), fallback=False).x, r, comm) <= 1e-8
+        assert M.device.startswith(DEVICE)
 
 
 def check_a_failure_on_one_rank_leaves_the_plans_alike(comm):
