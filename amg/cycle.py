@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from amg import defaults
 from amg.level import Level
 from amg.methods import SMOOTHERS
-from amg.smooth import coarsest
+from amg.smooth.coarsest import Inversion
 from amg.smooth.scaling import restriction_scales
 from amg.smooth.smoother import System
 from amg.sparse.algebra import transpose
@@ -43,12 +43,12 @@ class Cycle:
         self, levels: list[Level], dtype: Any, blocks: Blocks, forward: Cycle | None = None
     ) -> None:
         self.dtype, self.kind = dtype, levels[0].options.cycle
-        last, dense = levels[-1], None
+        last, inversion = levels[-1], None
         direct = last.A.rows.total <= last.options.max_coarse
         coarsest_A = transpose(last.A) if forward else last.A
         if direct and len(levels) == 1:
-            dense = coarsest.as_dense(coarsest_A)
-        # From coarse to fine, so that a GPU has its longest work while the host inverts.
+            inversion = Inversion(coarsest_A, last.norms.scale)
+        # From coarse to fine, so that a GPU inverts while the host prepares the rest.
         self.stages = [Stage()] * len(levels)
         for k in reversed(range(len(levels) - direct)):
             level = levels[k]
@@ -65,15 +65,15 @@ class Cycle:
             if level.P and level.R:
                 P, R = (transpose(level.R), transpose(level.P)) if forward else (level.P, level.R)
                 live = restriction_scales(R, level.norms.d, levels[k + 1].norms.scale)
-                if direct and dense is None:
-                    dense = coarsest.as_dense(coarsest_A, live)
+                if direct and not inversion:
+                    inversion = Inversion(coarsest_A, live)
                 down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
                 up = None if forward else level.prolongations.get(dtype)
                 up = up or Blocks(P, ragged=P.local.length < 2.4).operator(dtype)
                 level.prolongations.setdefault(dtype, up)
                 self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
-        if dense is not None:
-            inverse = Blocks(coarsest.inverse(dense, last.A.rows))
+        if inversion:
+            inverse = Blocks(inversion.result())
             self.stages[-1] = Stage(inverse=inverse.operator(dtype, None, last.norms.d))
 
     def apply(self, b: Array, k: int = 1, dot: Dot | None = None) -> Array:

@@ -9,7 +9,7 @@ from amg.options import Options
 from amg.warp import current
 
 
-def for_hierarchy(options: Options) -> Any:
+def for_hierarchy(options: Options, rows: int) -> Any:
     on_cpu = current().warp == 1
     if options.method == "aggregation" or options.near_nullspace is not None:
         options = options.filled(coarsen="hmis" if on_cpu else "pmis")
@@ -17,7 +17,8 @@ def for_hierarchy(options: Options) -> Any:
         method="classical" if options.near_nullspace is None else "aggregation",
         cycle="v",
         max_levels=25,
-        max_coarse=150 if on_cpu else 200,
+        # A GPU inverts a thousand rows in less time than its host takes over another level.
+        max_coarse=150 if on_cpu else min(max(rows // 16, 200), 1250),
         precision="mixed",
     )
 

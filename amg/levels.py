@@ -27,7 +27,7 @@ def build_levels(level: Level) -> list[Level]:
         with phase("dropping"):
             tolerance, funcs = transfer.options.drop_tolerance, transfer.traits.get("funcs")
             A = without_small_entries(A, tolerance or 0.0, funcs)
-        ranks = A.rows.merged(ROWS_A_RANK)
+        ranks = A.rows.merged(ROWS_A_RANK if A.rows.total > options.max_coarse else A.rows.total)
         level.P, level.R = (
             moved(transfer.P, level.A.rows, ranks),
             moved(transfer.R, ranks, level.A.rows),

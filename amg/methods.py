@@ -97,9 +97,9 @@ def conflicts(given: Options) -> Iterator[str]:
             )
 
 
-def resolve(given: Options) -> Any:
+def resolve(given: Options, rows: int) -> Any:
     """The options that hold for a whole hierarchy, or an error for one that cannot be obeyed."""
     if reason := next(conflicts(given), None):
         raise ValueError(reason)
     preferred = _PREFERRED.get(method_of(given))
-    return defaults.for_hierarchy(preferred(given) if preferred else given)
+    return defaults.for_hierarchy(preferred(given) if preferred else given, rows)

@@ -27,7 +27,7 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
         lay_out(A)
         norms = row_norms(A.readable)
         kind = symmetry(A, norms.scale, precision)
-    return Level(A, norms, kind, 0, resolve(options), traits)
+    return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits)
 
 
 class Multigrid:
@@ -55,7 +55,8 @@ class Multigrid:
 
     def rebuilt(self, equilibrate: bool = False, **changes: Any) -> Multigrid:
         """A new hierarchy for the same matrix, with other values for options not given."""
-        fine, options = self.levels[0], resolve(self.given.filled(**changes))
+        fine = self.levels[0]
+        options = resolve(self.given.filled(**changes), fine.A.rows.total)
         A, norms, origin = fine.A, fine.norms, None
         if equilibrate:
             A, scaling = equilibrated(A, norms, fine.symmetry != "general")

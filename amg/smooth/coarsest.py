@@ -1,4 +1,4 @@
-"""The dense (pseudo-)inverse of a level of a few hundred rows at most."""
+"""The dense (pseudo-)inverse of the coarsest level."""
 
 import functools
 from contextlib import nullcontext
@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
+from amg.smooth.elimination import Elimination
 from amg.sparse.algebra import moved, moved_vector
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.partition import Partition
-from amg.warp import Array, kernel, put, read, teams, zeros
+from amg.warp import Array, kernel, on_gpu, put, teams, to_host, zeros
 
 SINGULAR = 1e-11
 """A singular value of the scaled matrix below this is rounding, and is taken for zero."""
@@ -54,26 +54,17 @@ def _pseudo_inverse(dense: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _spread(n: int, A: Csr, live: Array, dense: Array) -> None:
+def _spread(n: int, A: Csr, scale: Array, dense: Array) -> None:
     for row in teams(n):
-        if live is None or live[row] != 0:
+        if scale[row] != 0:
             for j, a in A.entries(row):
                 dense[row * n + j] = a
 
 
-def as_dense(A: Matrix, live: Array = None) -> np.ndarray:
-    """A on the host of one rank. Rows where `live` is zero are rounding noise, and left empty."""
-    alone = A.rows.merged(A.rows.total + 1)
-    local, n = moved(A, alone, alone).local, alone.owned
-    live = None if live is None else moved_vector(live, A.rows, alone)
-    dense = zeros(n * n, A.dtype)
-    _spread(n, local, live, dense, length=local.length)
-    return read(dense).reshape(n, n)
-
-
-def inverse(dense: np.ndarray, rows: Partition) -> Matrix:
-    """The inverse of what `as_dense` gave, on the matrix's own `rows`. Empty rows are left out."""
-    alone, n = rows.merged(rows.total + 1), len(dense)
+def _on_host(A: Csr, scale: Array) -> Csr:
+    n, dense = A.n_rows, zeros(A.n_rows**2, A.dtype)
+    _spread(n, A, scale, dense, length=A.length)
+    dense = to_host(dense).reshape(n, n)
     # What is left out is stood in for by the identity, so that the rest may be regular.
     if (dead := np.flatnonzero(~(np.isfinite(dense).all(1) & dense.any(1)))).size:
         dense[dead], dense[:, dead] = 0, 0
@@ -86,6 +77,29 @@ def inverse(dense: np.ndarray, rows: Partition) -> Matrix:
         dense[dead], dense[:, dead] = 0, 0
     cols = np.empty((n, n), np.int32)
     cols[:] = np.arange(n)
-    indptr = put(np.arange(n + 1) * n, np.int32)
-    local = Csr.packed(indptr, put(cols.ravel()), put(dense.ravel()), n)
-    return moved(Matrix(local, alone, alone), rows, rows)
+    return Csr.packed(put(np.arange(n + 1) * n, np.int32), put(cols.ravel()), put(dense.ravel()), n)
+
+
+class Inversion:
+    """A GPU starts on the inverse at once, and the host may meanwhile queue other work.
+
+    `scale` inverts the row norms. A row where it is zero is rounding noise, and is left out, as
+    empty rows are.
+    """
+
+    def __init__(self, A: Matrix, scale: Array) -> None:
+        self._rows, self._alone = A.rows, A.rows.merged(A.rows.total + 1)
+        self._A = moved(A, self._alone, self._alone).local
+        self._scale = moved_vector(scale, A.rows, self._alone)
+        self._begun = self._eliminated(SINGULAR) if on_gpu(scale) and self._A.n_rows else None
+
+    def _eliminated(self, floor: float) -> Elimination:
+        return Elimination(self._A, self._scale, floor, 0.1 / SINGULAR)
+
+    def result(self) -> Matrix:
+        local = None
+        if self._begun:
+            # The last pivot of a singular matrix can collect the rounding of all its rows.
+            local = self._begun.inverse() or self._eliminated(self._A.n_rows * SINGULAR).inverse()
+        local = local or _on_host(self._A, self._scale)
+        return moved(Matrix(local, self._alone, self._alone), self._rows, self._rows)

@@ -9,6 +9,7 @@ import pytest
 from support import ragged, scattered
 
 import amg
+from amg.smooth.elimination import Elimination
 from amg.sparse import rowwise, storage
 from amg.sparse.comm import SELF
 from amg.sparse.halo import Halo
@@ -115,6 +116,8 @@ def pieces_of_large_and_distributed_runs(device):
         arrays = np.arange(7), np.arange(6), np.ones(6)
         global_arrays(A := localised(*arrays, rows, rows, "A"))
         rowwise.row_sums(A), rowwise.diagonal(A)
+        for dtype in (float, complex):
+            Elimination(scattered(np.eye(3, dtype=dtype)), np.ones(3, dtype), 1e-11, 1e10)
         halo = Halo(Partition.of(6, SELF), np.array([1, 2]))
         halo.channel = mock.Mock()  # nothing travels
         halo.accumulate(np.ones(8, np.int32))
