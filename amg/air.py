@@ -3,7 +3,7 @@
 from typing import Any
 
 from amg import classical
-from amg.coarsen.splitting import Splitting
+from amg.coarsen.hubs import find_hubs
 from amg.coarsen.strength import strength
 from amg.interp.air import restriction
 from amg.level import Level, Transfer
@@ -38,7 +38,7 @@ def transfer(level: Level) -> Transfer:
     with phase("strength"):
         test, S = strength(A, diagonal, options.theta, options.max_row_sum, funcs, absolute=True)
     with phase("splitting"):
-        splitting = Splitting(A, classical.COARSENINGS[options.coarsen](S))
+        _, splitting = classical.split(level, options, S, find_hubs(A))
     with phase("interpolation"):
         P = classical.interpolation(level, options, test, S, splitting, splitting)
     with phase("restriction"):

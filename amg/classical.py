@@ -6,6 +6,7 @@ from typing import Any
 from amg import defaults
 from amg.coarsen.aggressive import coarsen_again
 from amg.coarsen.greedy import greedy, greedy_again
+from amg.coarsen.hubs import Hubs, find_hubs
 from amg.coarsen.pmis import pmis
 from amg.coarsen.ruge_stuben import hmis, ruge_stuben
 from amg.coarsen.splitting import Splitting
@@ -26,16 +27,17 @@ _POOR_SWEEP = 0.75
 
 
 def transfer(level: Level) -> Transfer:
-    A, options = level.A, defaults.for_coarsening(level)
+    A, hubs = level.A, find_hubs(level.A)
+    options = defaults.for_coarsening(level, bool(hubs))
     with phase("strength"):
         funcs = level.traits.get("funcs")
         limits, lean = (options.theta, options.max_row_sum), options.coarsen == "pmis"
-        test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean)
+        test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean and not hubs)
     with phase("splitting"):
-        first, splitting = split(level, options, S)
+        first, splitting = split(level, options, S, hubs)
         if options.coarsen == "greedy" != level.options.coarsen and splitting.share > _POOR_SWEEP:
             options = replace(options, coarsen="hmis")
-            first, splitting = split(level, options, S)
+            first, splitting = split(level, options, S, hubs)
     with phase("interpolation"):
         P = interpolation(level, options, test, S, first, splitting)
     del test, S, first
@@ -45,10 +47,12 @@ def transfer(level: Level) -> Transfer:
     return Transfer(P, R, traits, splitting.points, options)
 
 
-def split(level: Level, options: Any, S: Matrix) -> tuple[Splitting, Splitting]:
+def split(level: Level, options: Any, S: Matrix, hubs: Hubs) -> tuple[Splitting, Splitting]:
     """The splitting after one coarsening, and the final one."""
     A, coarsen = level.A, COARSENINGS[options.coarsen]
-    first = Splitting(A, states := coarsen(S))
+    # Ruge and Stüben's second pass has to see the links of all fine points.
+    S, states = hubs.split(S, coarsen, cover=coarsen is not ruge_stuben)
+    first = Splitting(A, states)
     if level.depth >= options.aggressive_levels:
         return first, first
     if coarsen is greedy and options.aggressive_paths == 1:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from amg.coarsen.census import census
-from amg.coarsen.greedy import obstacles
+from amg.coarsen.greedy import mostly_border
 from amg.level import Level
 from amg.options import Options
 from amg.warp import current
@@ -31,7 +31,7 @@ def wide_operator(given: Options) -> bool:
     return current().warp > 1 and given.precision is None
 
 
-def for_coarsening(level: Level) -> Any:
+def for_coarsening(level: Level, hubs: bool) -> Any:
     """For classical AMG."""
     if level.census is None:
         level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
@@ -47,9 +47,8 @@ def for_coarsening(level: Level) -> Any:
     given = level.options
     aggressive = given.aggressive_interp or given.aggressive_paths or not (skewed or given.interp)
     coarsen = "pmis"
-    if on_cpu and level.symmetry != "general":
-        hubs, borders = obstacles(level.A)
-        coarsen = "pmis" if hubs else "hmis" if borders or (skewed and level.depth) else "greedy"
+    if on_cpu and level.symmetry != "general" and not hubs:
+        coarsen = "hmis" if mostly_border(level.A) or (skewed and level.depth) else "greedy"
     return level.options.filled(
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
         max_row_sum=0.9,

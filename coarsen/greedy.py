@@ -10,8 +10,6 @@ from amg.coarsen.pmis import COARSE, FINE
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import block_bounds, count_blocks
-from amg.sparse.storage import longest_row
-from amg.sparse.survey import hub_length
 from amg.warp import Array, counters, kernel, read, scramble, tally, teams, zeros
 
 _ROWS_A_BLOCK = 2**15  # blocks ignore each other, which doubles the coarse points on their borders
@@ -44,14 +42,9 @@ def _blocks(S: Csr) -> int:
     return blocks
 
 
-def obstacles(A: Matrix) -> tuple[bool, bool]:
-    """Whether some row is a hub, and whether the ranks' parts are mostly border. Collective.
-
-    A sweep leaves a hub fine, and every neighbour then reads its whole row. And ranks ignore each
-    other as blocks do, but cannot be made fewer.
-    """
-    hubs, ghosts = A.comm.sum(np.array([longest_row(A.local) > hub_length(A), A.ghosts.size]))
-    return bool(hubs), bool(2 * ghosts > A.rows.total)
+def mostly_border(A: Matrix) -> bool:
+    """Ranks ignore each other as blocks do, but cannot be made fewer. Collective."""
+    return 2 * A.comm.sum(A.ghosts.size) > A.rows.total
 
 
 @kernel

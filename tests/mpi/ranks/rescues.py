@@ -44,6 +44,17 @@ def check_fallbacks_with_one_rank_short_of_memory(comm):
     assert result.fallbacks and error(x, direct(S, b)) < 1e-6
 
 
+def check_a_hub_on_the_last_rank(comm):
+    link = sp.csr_array(np.where(np.arange(900) < 450, -1, -0.01)[None])
+    grid = poisson5(30) - diagonal(link.sum(0))
+    S, b = sp.block_array([[grid, link.T], [link, [[1 - link.sum()]]]]), noise(901)
+    for coarsen in ("pmis", "greedy"):
+        A = spread(S, comm)
+        M = amg.setup(A, coarsen=coarsen, max_elements=0)
+        assert whole(M.levels[0].splitting, comm)[-1] and M.operator_complexity < 2
+        assert error(whole(M.solve(mine(A, b)).x, comm), direct(S, b)) < 1e-6
+
+
 def check_singular_systems(comm):
     S, b = neumann(24), noise(576)
     x, _ = solved(S, b, comm, nullspace="constant")
