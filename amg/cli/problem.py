@@ -1,7 +1,7 @@
 """From a run's source to this rank's part of its system. Files are read on rank 0 alone."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from amg import gallery
 from amg.cli.run import Source
 from amg.io import System, read, read_vector
 from amg.io.limits import require_sparse
+from amg.io.writing import sections, write_pieces
 from amg.parcsr import ParCSR
 from amg.sparse.comm import Comm
 from amg.sparse.partition import Partition
@@ -86,11 +87,22 @@ class Problem:
         wrong, size = self.comm.sum([np.sum(abs(x - exact) ** 2), np.sum(exact**2)])
         return math.sqrt(wrong / size) if size else 0.0
 
-    def gathered(self, x: np.ndarray) -> np.ndarray:
-        """All of x on rank 0; the other ranks keep their part."""
-        senders = list(range(self.comm.size)) if self.comm.rank == 0 else []
-        parts = self.comm.deliver({0: x}, senders)
-        return np.concatenate(list(parts.values())) if len(parts) > 1 else x
+    def save(self, path: Path, x: np.ndarray) -> None:
+        """Rank 0 writes, and holds one other rank's part at a time."""
+        comm = self.comm
+
+        def pieces() -> Iterator[np.ndarray]:
+            for section in sections(path, x):
+                yield section
+                for rank in range(1, comm.size):
+                    yield comm.deliver({}, [rank])[rank]
+
+        with comm.guarded():
+            if comm.rank == 0:
+                write_pieces(path, (self.rows.total, *x.shape[1:]), x.dtype, pieces())
+            else:
+                for section in sections(path, x):
+                    comm.deliver({0: section}, [])
 
     def coordinates(self) -> np.ndarray | None:
         """A row for each node of the whole system."""

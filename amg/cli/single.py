@@ -10,7 +10,7 @@ from amg.cli.problem import Problem
 from amg.cli.run import ARRAYS, SECTIONS, Run
 from amg.cli.terminal import Terminal, counted
 from amg.controls import Controls
-from amg.io import atomic_output, write_vector
+from amg.io import atomic_output
 from amg.sparse.comm import Comm
 from amg.warp import select
 
@@ -64,10 +64,8 @@ def solve_once(
     _report(terminal, result, error, times)
     record = _record(run, problem, M, result) | {"error": error, "times": times}
     if (path := run.outputs.get("solution")) and not failure:
-        x = problem.gathered(result.x)
-        with terminal.working("writing"), comm.agreeing():
-            if comm.rank == 0:
-                write_vector(path, x)
+        with terminal.working("writing"):
+            problem.save(path, result.x)
         terminal.field("solution", str(path))
     if path := run.outputs.get("plot"):
         with terminal.working("drawing"):

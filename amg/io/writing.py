@@ -50,28 +50,56 @@ def atomic_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> Iterato
 
 def write_vector(path: PathLike, x: ArrayLike, *, inputs: Iterable[PathLike] = ()) -> None:
     """Write a host array of shape (n,) or (n, k) as .npy or .mtx, without loss."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".npy", ".mtx"):
-        raise ValueError(f"{os.fspath(path)}: the name of a vector's file must end in .npy or .mtx")
     x = np.asarray(x)
     if x.ndim not in (1, 2) or x.dtype.kind not in "biufc":
         raise ValueError(
             f"{os.fspath(path)}: x must be numbers of shape (n,) or (n, k), not {x.dtype} {x.shape}"
         )
+    write_pieces(path, x.shape, x.dtype, sections(path, x), inputs)
+
+
+def sections(path: PathLike, x: np.ndarray) -> list[np.ndarray]:
+    """What this file holds one after the other, each from its first row to its last."""
+    return list(x.T) if _is_market(path) and x.ndim == 2 else [x]
+
+
+def write_pieces(
+    path: PathLike,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    pieces: Iterable[np.ndarray],
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write an array that is never held whole. The pieces are its `sections`, cut between rows."""
+    write = _write_market if _is_market(path) else _write_npy
     with atomic_output(path, inputs=inputs) as stream:
-        if suffix == ".npy":
-            np.save(stream, x, allow_pickle=False)
-        else:
-            _write_market(stream, x if x.ndim == 2 else x[:, None])
+        write(stream, shape, dtype, pieces)
 
 
-def _write_market(stream: BinaryIO, x: np.ndarray) -> None:
-    field, dtype = ("complex", complex) if x.dtype.kind == "c" else ("real", float)
+def _is_market(path: PathLike) -> bool:
+    if (suffix := Path(path).suffix.lower()) not in (".npy", ".mtx"):
+        raise ValueError(f"{os.fspath(path)}: the name of a vector's file must end in .npy or .mtx")
+    return suffix == ".mtx"
+
+
+def _write_npy(
+    stream: BinaryIO, shape: tuple[int, ...], dtype: np.dtype, pieces: Iterable[np.ndarray]
+) -> None:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": tuple(map(int, shape))}
+    np.lib.format.write_array_header_1_0(stream, header)
+    for piece in pieces:
+        stream.write(np.ascontiguousarray(piece, dtype).data)
+
+
+def _write_market(
+    stream: BinaryIO, shape: tuple[int, ...], dtype: np.dtype, pieces: Iterable[np.ndarray]
+) -> None:
+    field, kind = ("complex", complex) if dtype.kind == "c" else ("real", float)
     line = "%r %r\n" if field == "complex" else "%r\n"  # repr is the shortest exact decimal
-    rows, columns = x.shape
+    rows, columns = (*shape, 1)[:2]
     stream.write(f"%%MatrixMarket matrix array {field} general\n{rows} {columns}\n".encode())
-    values = x.ravel(order="F")
     step = 1 << 16
-    for start in range(0, values.size, step):
-        piece = values[start : start + step].astype(dtype)
-        stream.write((line * len(piece) % tuple(piece.view(float).tolist())).encode())
+    for piece in pieces:
+        for start in range(0, len(piece), step):
+            values = piece[start : start + step].astype(kind)
+            stream.write((line * len(values) % tuple(values.view(float).tolist())).encode())

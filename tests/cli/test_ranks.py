@@ -69,3 +69,36 @@ def test_a_rank_that_fails_alone_ends_the_others(launch, A):
     done = launch(2, "solve", "A.mtx", "--device=cpu", program=("-c", script))
     assert done.returncode == 2
     assert done.stderr.count("amg: error:") == done.stderr.count("no room") == 1
+
+
+def test_x_is_saved_part_by_part_and_whole_or_not_at_all(launch):
+    script = """
+import shlex, sys, numpy as np, amg.cli, amg.cli.problem as p, amg.io.writing as w
+def watched(path, shape, dtype, pieces):
+    def checked():
+        for number, piece in enumerate(pieces):
+            assert len(piece) <= 134
+            if number == 1 and path.name == "old.npy":
+                raise OSError(28, "No space left on device")
+            yield piece
+    w.write_pieces(path, shape, dtype, checked())
+p.write_pieces = watched
+for line in sys.argv[1:]:
+    expected, *arguments = shlex.split(line)
+    assert amg.cli.main(["solve", "run.yaml", *arguments]) == int(expected), line
+"""
+    A, rng = amg.gallery.poisson5(20), np.random.default_rng(0)
+    b, B = rng.random(400), rng.random((400, 2))
+    np.save("B.npy", B)
+    Path("old.npy").write_text("old")
+    Path("run.yaml").write_text("matrix: {gallery: poisson5, n: 20}\ndevice: cpu\nrhs: random")
+    commands = ["2 -o old.npy", "0 -o x.npy", "0 -o x.mtx"]
+    commands += ["0 --rhs B.npy -o y.npy", "0 --rhs B.npy -o y.mtx"]
+    done = launch(3, *commands, program=("-c", script))
+    assert done.returncode == 0, done.stderr
+    assert done.stderr == "amg: error: old.npy: No space left on device\n"
+    assert Path("old.npy").read_text() == "old" and not list(Path().glob(".amg*"))
+    for npy, mtx, rhs in ("x.npy", "x.mtx", b), ("y.npy", "y.mtx", B):
+        x = np.load(npy)
+        assert x.shape == rhs.shape and relative_residual(A, x, rhs) <= 1e-8
+        np.testing.assert_array_equal(scipy.io.mmread(mtx).reshape(x.shape), x)
