@@ -17,7 +17,15 @@ from scipy import sparse
 
 from amg.io import read
 
+LINES = {
+    "plus": "%d %d %+.16e\n",
+    "tabs": "%d\t%d\t%.17g\n",
+    "padded": "%10d%10d%26.16E\n",
+    "savetxt": "%.18e %.18e %.18e\n",
+    "short": "%d %d %+.0f.\r\n",
+}
 CASES = ("general", "by-column", "symmetric", "integer", "shuffled", "crlf", "fortran", "gzip")
+CASES += tuple(LINES)
 
 
 def write_case(folder: Path, case: str, entries: int) -> Path:
@@ -35,6 +43,12 @@ def write_case(folder: Path, case: str, entries: int) -> Path:
         order = rng.permutation(A.nnz)
         A = sparse.coo_array((A.data[order], (A.row[order], A.col[order])), shape=A.shape)
     path = folder / "A.mtx"
+    if case in LINES:
+        with path.open("w", newline="") as file:
+            file.write(f"%%MatrixMarket matrix coordinate real general\n{n} {n} {A.nnz}\n")
+            triples = zip((A.row + 1).tolist(), (A.col + 1).tolist(), A.data.tolist(), strict=True)
+            file.writelines(LINES[case] % entry for entry in triples)
+        return path
     symmetry = "symmetric" if case == "symmetric" else "general"
     scipy.io.mmwrite(path, A, symmetry=symmetry)
     if case == "crlf":
@@ -46,6 +60,18 @@ def write_case(folder: Path, case: str, entries: int) -> Path:
         packed.write_bytes(gzip.compress(path.read_bytes(), compresslevel=1))
         return packed
     return path
+
+
+def for_scipy(path: Path, case: str) -> Path:
+    """SciPy refuses some of the files, so it gets as many bytes in a form that it reads."""
+    if case not in ("plus", "short", "savetxt"):
+        return path
+    (banner, sizes, body), other = path.read_bytes().split(b"\n", 2), path.with_name("scipy.mtx")
+    if case == "savetxt":
+        banner, body = banner.replace(b"coordinate", b"array"), body.replace(b" ", b"\n")
+        sizes = b"3 " + sizes.split()[2]
+    other.write_bytes(b"\n".join([banner, sizes, body.replace(b"+", b"0")]))
+    return other
 
 
 def seconds(reader: Callable[[Path], object], path: Path) -> float:
@@ -67,8 +93,9 @@ def main() -> None:
     for case in args.cases or CASES:
         with tempfile.TemporaryDirectory() as folder:
             path = write_case(Path(folder), case, args.entries)
+            other = for_scipy(path, case)
             pairs = [
-                (seconds(scipy.io.mmread, path), seconds(read, path)) for _ in range(args.repeats)
+                (seconds(scipy.io.mmread, other), seconds(read, path)) for _ in range(args.repeats)
             ]
             theirs, ours = np.min(pairs, axis=0)
             size = path.stat().st_size / 1e6

@@ -1,11 +1,14 @@
 """The body of a Matrix Market file."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from .market_fast import read_plain
+from .market_fast import read_plain, read_table
 from .text import Lines
 
 _VALUES = {"pattern": 0, "complex": 2}
+_STEP = 1 << 16  # in cache
 
 
 def read_entries(lines: Lines, shape: tuple[int, ...], field: str, count: int) -> list[np.ndarray]:
@@ -14,13 +17,22 @@ def read_entries(lines: Lines, shape: tuple[int, ...], field: str, count: int) -
     entries = read_plain(lines, shape, width, count) or _read_any(lines, shape, width, count)
     values = entries[-1]
     if field.endswith("integer"):
-        step = 1 << 16  # in cache
-        for start in range(0, count, step):
-            piece = values[start : start + step]
+        for start in range(0, count, _STEP):
+            piece = values[start : start + _STEP]
             if (bad := piece != np.floor(piece)).any():
                 k = start + int(bad.argmax())
                 lines.fail(k, f"the value {values[k]} is no integer; write 'real' in the banner")
     return entries
+
+
+def _tables(lines: Lines, width: int, count: int) -> Iterator[np.ndarray]:
+    if (whole := read_table(lines, width, count)) is not None:
+        yield from (whole[start : start + _STEP] for start in range(0, count, _STEP))
+        return
+    done = 0
+    for block in lines.blocks():
+        yield (table := lines.parse(block, width, done))
+        done += len(table)
 
 
 def _read_any(lines: Lines, shape: tuple[int, ...], width: int, count: int) -> list[np.ndarray]:
@@ -28,8 +40,7 @@ def _read_any(lines: Lines, shape: tuple[int, ...], width: int, count: int) -> l
     indices = [np.empty(count, index) for _ in shape]
     values = np.empty((count, width))
     done = 0
-    for block in lines.blocks():
-        table = lines.parse(block, len(shape) + width, done)
+    for table in _tables(lines, len(shape) + width, count):
         stop = done + len(table)
         if stop > count:
             lines.fail(count, f"more entries than the {count} that the header promises")

@@ -10,19 +10,37 @@ import numpy as np
 from .plain import count_plain_lines
 from .text import Lines
 
+_ONE_A_LINE = bytes.maketrans(b" \t\r", b"\n\n\n")
+
 
 def read_plain(
     lines: Lines, shape: tuple[int, ...], width: int, count: int
 ) -> list[np.ndarray] | None:
     """Indices and values of `count` entries; None if anything is unusual or wrong."""
-    import scipy.io
-
     if len(shape) == 1 or not count:
         return None
     field = ("pattern", "real", "complex")[width]
     layout, sizes = ("coordinate", (*shape, count)) if shape else ("array", (count, 1))
-    header = f"%%MatrixMarket matrix {layout} {field} general\n{' '.join(map(str, sizes))}\n"
-    feed = _Feed(header.encode(), _checked(lines, len(shape), width, count))
+    found = _parsed(f"{layout} {field}", sizes, _checked(lines, len(shape), width, count))
+    if found is None:
+        return None
+    return [found.row, found.col, found.data] if shape else [found.ravel()]
+
+
+def read_table(lines: Lines, width: int, count: int) -> np.ndarray | None:
+    """The same with every number taken as a decimal, as `numpy.savetxt` writes indices."""
+    if not count:
+        return None
+    blocks = (block.translate(_ONE_A_LINE) for block in _checked(lines, 0, width, count))
+    found = _parsed("array real", (count * width, 1), blocks)
+    return None if found is None else found.reshape(count, width)
+
+
+def _parsed(kind: str, sizes: tuple[int, ...], blocks: Iterator[bytes]) -> Any:
+    import scipy.io
+
+    header = f"%%MatrixMarket matrix {kind} general\n{' '.join(map(str, sizes))}\n"
+    feed = _Feed(header.encode(), blocks)
     # The keyword is new in SciPy 1.15, and later versions warn without it.
     options = {"spmatrix": False} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}
     try:
@@ -31,9 +49,7 @@ def read_plain(
         found = None
     if feed.error and not isinstance(feed.error, ValueError):
         raise feed.error
-    if feed.error or found is None:
-        return None
-    return [found.row, found.col, found.data] if shape else [found.ravel()]
+    return None if feed.error else found
 
 
 def _checked(lines: Lines, indices: int, width: int, count: int) -> Iterator[bytes]:
@@ -48,6 +64,9 @@ def _checked(lines: Lines, indices: int, width: int, count: int) -> Iterator[byt
         if found is None or found > count or (not indices and re.search(rb"-0\.0\s", block)):
             raise ValueError("not plain")
         count -= found
+        if b"+" in block:  # SciPy takes only some; each is a sign, and so as good as a zero
+            text = np.frombuffer(block, np.uint8)
+            block = (text + (text == ord("+")) * np.uint8(ord("0") - ord("+"))).tobytes()
         yield block
     if count:
         raise ValueError("cut short")

@@ -35,9 +35,9 @@ def count_plain_lines(piece: bytes, indices: int, values: int) -> int | None:
         if field:
             cursor = _some(cursor, blank)
         if field < indices:
-            cursor = _some(cursor, digit)
+            cursor = _some(_maybe(cursor, plus), digit)
             continue
-        cursor = _maybe(cursor, minus)
+        cursor = _maybe(cursor, minus | plus)
         whole = _maybe(_some(cursor, digit), point)
         fraction = _advance(cursor & point) & digit
         cursor = _any(whole | fraction, digit)

@@ -12,7 +12,7 @@ from amg.io import read, read_matrix
 from amg.io.plain import count_plain_lines
 
 CASES = 400 * int(os.environ.get("AMG_FUZZ", "1"))
-NUMBER = rb"-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+NUMBER = rb"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 BODY = b"1 1 1.5e+03\n 1 3\t-2 \r\n\n2 1 .25\n3 3 4.\n3 2 -1234567.890123456E-12\n"
 HEADER = b"%%MatrixMarket matrix coordinate real general\n3 3 5\n"
 
@@ -31,9 +31,9 @@ def mutate(rng, data, alphabet=b"0123456789 \t\r\n.,+-eEdD%x\0\xff"):
 @pytest.mark.parametrize(("indices", "values"), [(2, 1), (2, 0), (2, 2), (0, 1)])
 def test_the_bit_scanner_agrees_with_a_regular_expression(indices, values):
     rng = random.Random(0)
-    fields = rb"[ \t]+".join([rb"\d+"] * indices + [NUMBER] * values)
+    fields = rb"[ \t]+".join([rb"\+?\d+"] * indices + [NUMBER] * values)
     grammar = re.compile(rb"[ \t]*(" + fields + rb")?[ \t]*\r?")
-    numbers = [b"1", b"-2.", b".5", b"1.25e-7", b"-123456789.123456789E+100"]
+    numbers = [b"1", b"-2.", b"+.5", b"1.25e-7", b"-123456789.123456789E+100"]
     for _ in range(CASES):
         rows = [[b"12"] * indices + rng.choices(numbers, k=values) for _ in range(9)]
         text = mutate(rng, b"\n".join(map(b" ".join, rows))) + b"\n"

@@ -23,7 +23,7 @@ SPELLINGS = {
     "ends in a space": CLEAN[:-1] + " ",
     "ends in a cr": CLEAN[:-1] + "\r",
     "fortran": CLEAN.replace("e+03", "D+03"),
-    "plus": CLEAN.replace("4.5", "+4.5"),
+    "plus": CLEAN.replace("4.5", "+4.5").replace("2 1 .", "+2 +1 +."),
     "late comment": CLEAN + "% the end\n",
     "decimal indices": CLEAN.replace("2 1 ", "2.0e0 1.0 "),
     "repeated entry": CLEAN.replace("3 3 4\n", "3 3 5\n").replace("4.5", "4\n3 3 .5"),
@@ -38,7 +38,8 @@ def blocks(request, monkeypatch):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_spellings_give_one_matrix(save, blocks, spelling):
+def test_spellings_give_one_matrix(save, blocks, spelling, monkeypatch):
+    monkeypatch.delattr("numpy.loadtxt")  # several times slower
     A, b, x0 = read(save(SPELLINGS[spelling]))
     assert isinstance(A, sparse.csr_array) and b is None and x0 is None
     assert A.nnz == 4 and A.indices.dtype == np.int32
@@ -59,6 +60,7 @@ def test_spellings_give_one_matrix(save, blocks, spelling):
         (".25", "0,25", "line 6: '0,25' has a comma"),
         (".25", "1.2.5", "line 6: '1.2.5' is not a number"),
         (".25", "1-5", "line 6: '1-5' is not a number"),
+        (".25", "1+5", r"line 6: '1\+5' is not a number"),
         (".25", "1 5", "line 6: expected 3 numbers, found 4"),
         ("real", "integer", "line 6: the value 0.25 is no integer"),
         ("real", "complex", "line 4: expected 4 numbers"),
