@@ -20,7 +20,7 @@ BATCH = 8
 
 def batches(k: int, rows: Partition, most: int = BATCH) -> list[slice]:
     """Runs of columns whose interleaved entries, with room for ghosts, can be counted in int32."""
-    most = max(1, min(most, csr.INDEX_LIMIT // max(2 * int(np.diff(rows.offsets).max()), 1)))
+    most = max(1, min(most, csr.INDEX_LIMIT // max(2 * rows.largest, 1)))
     return [slice(first, min(k, first + most)) for first in range(0, k, most)]
 
 

@@ -36,7 +36,7 @@ class Hierarchy(LinearOperator):
     def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
         with self._comm.agreeing() as agreement:
-            agreement.same = comparable(vars(options))
+            agreement.same = comparable(vars(options), self._comm)
         with self._comm.guarded(), self._device.active():
             with phase("checks"):
                 operand = take_matrix(A, copy)
@@ -84,7 +84,7 @@ class Hierarchy(LinearOperator):
         """
         with self._comm.agreeing() as agreement:
             checked = Controls.from_keywords(controls)
-            agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None})
+            agreement.same = comparable(vars(checked) | {"x0": x0, "callback": None}, self._comm)
         with self._comm.guarded(ConvergenceError), self._device.active():
             return solving.solve(self._multigrid, self.dtype, b, x0, checked, self._nullspace)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from amg import defaults
 from amg.equilibration import balance_of, check_range, equilibrated
 from amg.level import Level
@@ -101,5 +99,5 @@ class Multigrid:
     def symmetric_cycle(self) -> bool:
         """Whether the cycle of a symmetric matrix is symmetric."""
         options = self.levels[0].options
-        sweeps = np.array([level.options.sweeps or (0, 0) for level in self.levels])
-        return options.cycle != "f" and options.method != "air" and bool(np.equal(*sweeps.T).all())
+        sweeps = [level.options.sweeps or (0, 0) for level in self.levels]
+        return options.cycle != "f" and options.method != "air" and all(a == b for a, b in sweeps)

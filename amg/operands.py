@@ -39,7 +39,7 @@ def comm_of(A: Any) -> Comm:
     return A._matrix.comm if isinstance(A, ParCSR) else SELF
 
 
-def comparable(arguments: dict[str, Any]) -> dict[str, Any]:
+def comparable(arguments: dict[str, Any], comm: Comm) -> dict[str, Any]:
     """What must be alike on all ranks: of a local array, only that there is one."""
 
     def shown(name: str, value: Any) -> Any:
@@ -48,7 +48,7 @@ def comparable(arguments: dict[str, Any]) -> dict[str, Any]:
         plain = value is None or name == "sweeps" or np.isscalar(value)
         return value if plain else "given"
 
-    return {name: shown(name, value) for name, value in arguments.items()}
+    return {name: shown(name, value) for name, value in arguments.items() if comm.size > 1}
 
 
 def _take_distributed(A: ParCSR, name: str) -> Operand:

@@ -52,8 +52,8 @@ class VectorProducts:
             self._operators[working] = self._blocks.operator(working)
         X, *B = (vectors.columns(dtype, working) for vectors in given)
         n, k = A.rows.owned, X.shape[1]
-        longest = max(np.diff(A.rows.offsets).max(), np.diff(A.columns.offsets).max(), 1)
-        batch = max(1, min(_BATCH, csr.INDEX_LIMIT // (2 * int(longest))))
+        longest = max(A.rows.largest, A.columns.largest, 1)
+        batch = max(1, min(_BATCH, csr.INDEX_LIMIT // (2 * longest)))
         Y = empty(n * k, working).reshape(n, k)
         for first in range(0, k, batch):
             part, width = slice(first, first + batch), min(batch, k - first)

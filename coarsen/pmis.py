@@ -33,7 +33,6 @@ from amg.warp import (
 FINE, COARSE, UNDECIDED = 0, 1, 2
 _HEAVIEST = 2**31 - 1
 FEW_POINTS = 2**16
-LATE_TRIES = 4
 
 
 @kernel
@@ -61,6 +60,7 @@ def _decide(
     keys: Array,
     states: Array,
     left: Array,
+    turn: int,
     most: int,
     AGAIN: bool,
 ) -> None:
@@ -83,7 +83,7 @@ def _decide(
                 if leader() and not waiting:
                     states[i], keys[i] = FINE if covered else COARSE, 0 if covered else mine + 1
             undecided += 1 if leader() and waiting else 0
-    tally(left, 0, undecided)
+    tally(left, turn, undecided)
 
 
 def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
@@ -102,17 +102,17 @@ def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
     if current().warp == 1 or S.comm.size > 1:
         first = later = [1]
     elif n < FEW_POINTS:
-        first = later = [24]
+        first = later = [100] if n < FEW_POINTS // 8 else [16, 32]
     else:
-        later = [LATE_TRIES] * 2
-        first = [1] * 5 + later if n > 16 * FEW_POINTS else later * 2
+        later = [8, 8]
+        first = [1] * 5 + [4, 4, 8] if n > 16 * FEW_POINTS else [4, 4, 4, 8, 16]
+    points, length = S.numbering, graph.length / 2
     while True:
         halo.update(keys)
-        for tries in first:
-            left = counters(1)
-            length = graph.length / 2
-            _decide(n, graph, S.numbering, keys, states, left, tries, tries > 1, length=length)
-        if not S.comm.max(int(read(left)[0])):
+        left = counters(len(first))
+        for turn, tries in enumerate(first):
+            _decide(n, graph, points, keys, states, left, turn, tries, tries > 1, length=length)
+        if not S.comm.max(read(left).item(-1)):
             halo.update(states)
             return states
         first = later

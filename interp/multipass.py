@@ -109,4 +109,4 @@ def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -
         P = Matrix(local, A.rows, coarse, known.ghosts)
         if not A.comm.max(np.array([local.nnz - nnz, read(left)[0]])).all():
             break
-    return P.without_idle_ghosts()
+    return P.holding(local.shrunk(local.cols.size)).without_idle_ghosts()

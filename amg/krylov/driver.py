@@ -11,7 +11,7 @@ from amg.krylov.gmres import Gmres
 from amg.krylov.job import Job
 from amg.sparse.spmv import Operator
 from amg.sparse.vectors import combine, converted, norms
-from amg.warp import Array, current
+from amg.warp import Array, copied, current
 
 Status = Literal["converged", "maxiter", "stalled", "diverged"]
 _CHECK_GAIN = 0.01
@@ -213,5 +213,5 @@ def iterate(A: Operator, method: Method, job: Job, patience: float) -> Status:
     method.indefinite = False
     with np.errstate(all="ignore"):
         status = _Iteration(A, method, job, patience).solve()
-    job.x = method.frame.x.copy()
+    job.x = copied(method.frame.x)
     return status

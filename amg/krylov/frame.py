@@ -13,7 +13,7 @@ import numpy as np
 from amg.sparse.comm import Comm
 from amg.sparse.spmv import Operator
 from amg.sparse.sums import Slots, Sums
-from amg.warp import Array, Program, Scalar, cast, conj, empty, kernel, real, teams, unroll
+from amg.warp import Array, Program, Scalar, cast, conj, current, empty, kernel, real, teams, unroll
 
 SIZE, PLAIN, SCALED, FREE = range(4)
 """Slots: the size that the residual was divided by; its squared norm, plain and row-scaled; the
@@ -117,12 +117,13 @@ class Frame:
         self._ahead = None
         return totals[SIZE] * np.sqrt(totals[PLAIN : SCALED + 1])
 
-    def read_ahead(self) -> bool:
-        """Fetch what `norms` will give, and say quickly whether any is still above its bound."""
-        self._ahead = totals = self.sums.read()
+    def read_ahead(self, meanwhile: Program | None) -> float:
+        """Fetch what `norms` will give, and say quickly how far the worst is above its bound."""
+        self._ahead = totals = self.sums.read(meanwhile)
         sizes, *squares = totals[: SCALED + 1].real.tolist()
         pairs = zip(squares, self.bounds.tolist(), strict=True)
-        return any(s * q**0.5 > b for row in pairs for s, q, b in zip(sizes, *row, strict=True))
+        triples = (triple for row in pairs for triple in zip(sizes, *row, strict=True))
+        return max(size * square**0.5 / max(bound, 1e-300) for size, square, bound in triples)
 
     def finish_columns(self, done: np.ndarray) -> None:
         for column in np.flatnonzero(done):
@@ -153,14 +154,20 @@ class Method(ABC):
         `step` moves x and leaves the rank's part of the norms. To save a reduction they travel
         with the first of the next `prepare`; a single process has no need to wait for that.
         """
-        frame = self.frame
+        frame, excess, due = self.frame, 0.0, False
         prepare()
         while True:
             step()
-            # If another step is plainly due, a GPU starts on it while the host takes stock.
-            if frame.comm.size > 1 or frame.read_ahead():
+            if frame.comm.size > 1:
                 prepare()
                 yield
-            else:
-                yield
+                continue
+            # A GPU starts on the next step while the host takes stock: before the norms have
+            # come, if two more steps at the last one's pace would not have been enough.
+            last, excess = excess, frame.read_ahead(prepare if due else None)
+            if excess > 1 and not due:
                 prepare()
+            yield
+            if not (excess > 1 or due):
+                prepare()
+            due = current().warp > 1 and excess > 25 and excess * excess * excess > last * last > 0

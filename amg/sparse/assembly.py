@@ -228,12 +228,13 @@ def assemble(
         bounds = empty if rows is None else zeros
         start, stop = bounds(shape[0], np.int32), bounds(shape[0], np.int32)
         # Until there is room, any array of the right type will do.
-        vals = None if graph else empty(0, dtype)
-        onto = Csr(start, stop, start[:0], vals, 0, 0)
-    start, stop, cols, vals, _, nnz = onto
-    used = cols.size
+        cols, vals, nnz, used = start, None if graph else empty(0, dtype), 0, 0
+    else:
+        start, stop, cols, vals, _, nnz = onto
+        used = cols.size
+    matrix = Csr(start, stop, cols, vals, shape[1], nnz)
     todo = _Rows(start, 0, 1) if rows is None else _Rows(rows, 1, 1)
-    capacity, wanted = job.estimate(n, todo, onto) if n else (0, 0.0)
+    capacity, wanted = job.estimate(n, todo, matrix) if n else (0, 0.0)
     if job.kept and work.most < math.inf:
         wanted = max(0.0, min(wanted, n * work.most - used))
     while n:
@@ -248,12 +249,14 @@ def assemble(
         todo, wanted = _Rows(failed, 1, 1), 2.0 * more
         if overfull:
             capacity = 256 if capacity < 256 else 512 if capacity < 512 else 4 * capacity
+    if onto is None and cols is not start:
+        return Csr(start, stop, cols, vals, shape[1], nnz).shrunk(used)
     return Csr(start, stop, cols[:used], None if vals is None else vals[:used], shape[1], nnz)
 
 
 def _extended(array: Array, used: int, size: int) -> Array:
-    """Room for `size` entries that begins with those in use. An array that `assemble` cut from a
-    larger one grows back into that."""
+    """Room for `size` entries that begins with those in use. An array that was cut from a larger
+    one grows back into that."""
     if array is None:
         return None
     if not used:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
@@ -63,18 +62,16 @@ class Comm:
         """Send an object to each rank named, and return what came, in the order of the ranks."""
         return outgoing
 
-    @contextmanager
-    def agreeing(self) -> Iterator[Agreement]:
+    def agreeing(self) -> AbstractContextManager[Agreement]:
         """A block without communication whose error, on any rank, is raised on all."""
-        yield Agreement()
+        return nullcontext(Agreement())
 
-    @contextmanager
-    def guarded(self, *joint: type[Exception]) -> Iterator[None]:
+    def guarded(self, *joint: type[Exception]) -> AbstractContextManager[None]:
         """A whole collective call: an error on one rank stops the others wherever they wait.
 
         The `joint` errors are those that all ranks raise together, each its own.
         """
-        yield
+        return nullcontext()
 
 
 SELF = Comm()

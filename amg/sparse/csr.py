@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.warp import Array, Scalar, empty, lanes, lockstep, prefetch
+from amg.warp import Array, Scalar, current, empty, lanes, lockstep, prefetch
 
 INDEX_LIMIT = 2**31 - 2**21
 """The most rows, columns or entries of a local matrix: int32, less room for a loop's stride."""
@@ -52,6 +52,12 @@ class Csr(NamedTuple):
         """A view of consecutive rows, with its share of `nnz` as an estimate."""
         nnz = self.nnz * (last - first) // max(self.n_rows, 1)
         return self._replace(start=self.start[first:last], stop=self.stop[first:last], nnz=nnz)
+
+    def shrunk(self, size: int) -> Csr:
+        """The matrix without the room past `size` entries. This one is used up."""
+        shrunk = current().shrunk
+        vals = None if self.vals is None else shrunk(self.vals, size)
+        return Csr(self.start, self.stop, shrunk(self.cols, size), vals, self.n_cols, self.nnz)
 
     def is_empty(self, row: int) -> bool:
         return self.start[row] == self.stop[row]

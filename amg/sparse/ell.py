@@ -21,7 +21,7 @@ from amg.warp import (
 )
 
 PATTERNS = 256
-_SHORT = 12
+SHORT = 12
 
 
 class Plane(NamedTuple):
@@ -53,7 +53,7 @@ class Plane(NamedTuple):
     def _stride(self) -> int:
         if self.ids is None:
             return warp_size()
-        return PATTERNS if warp_size() > 1 and self.LENGTH > _SHORT else 1
+        return PATTERNS if warp_size() > 1 and self.LENGTH > SHORT else 1
 
     def first(self, row: int) -> Any:
         if self.ids is None:

@@ -17,6 +17,7 @@ from amg.sparse.stacking import renumber_ghosts
 from amg.warp import Array, empty, kernel, leader, put, team_any, teams, to_host, zeros
 
 NO_GHOSTS = np.empty(0, np.int64)
+_IDLE = Halo(Partition.of(0, SELF), NO_GHOSTS)
 
 
 def distinct(numbers: np.ndarray) -> np.ndarray:
@@ -114,7 +115,7 @@ class Matrix:
     @collective_property
     def halo(self) -> Halo:
         """Collective on first use."""
-        return Halo(self.columns, self.ghosts)
+        return Halo(self.columns, self.ghosts) if self.comm.size > 1 else _IDLE
 
     @collective_property
     def nnz(self) -> int:
@@ -130,7 +131,8 @@ class Matrix:
     def holding(self, local: Csr) -> Matrix:
         """Other entries on the same rows and columns; the halo is shared if there is one yet."""
         other = Matrix(local, self.rows, self.columns, self.ghosts)
-        vars(other).update({k: v for k, v in vars(self).items() if k in ("halo", "numbering")})
+        for name in vars(self).keys() & ("halo", "numbering"):
+            vars(other)[name] = vars(self)[name]
         return other
 
     def global_rows(self, rows: Array = None) -> GlobalRows:

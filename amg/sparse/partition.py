@@ -17,8 +17,8 @@ class Partition:
 
     def __init__(self, offsets: np.ndarray, comm: Comm) -> None:
         self.offsets, self.comm = offsets, comm
-        self.first, self.last = int(offsets[comm.rank]), int(offsets[comm.rank + 1])
-        self.owned, self.total = self.last - self.first, int(offsets[-1])
+        self.first, self.last = offsets.item(comm.rank), offsets.item(comm.rank + 1)
+        self.owned, self.total = self.last - self.first, offsets.item(-1)
 
     @classmethod
     def of(cls, owned: int, comm: Comm) -> Partition:
@@ -46,6 +46,11 @@ class Partition:
         if sum(counts) != total:
             raise ValueError(f"{name} adds up to {sum(counts)} over the ranks, not to {total}")
         return cls(np.array([0, *counts], np.int64).cumsum(), comm)
+
+    @property
+    def largest(self) -> int:
+        """The most numbers that a rank owns."""
+        return int(np.diff(self.offsets).max()) if self.comm.size > 1 else self.total
 
     def slices(self) -> dict[int, slice]:
         return dict(enumerate(map(slice, self.offsets[:-1], self.offsets[1:])))

@@ -18,6 +18,7 @@ from amg.warp import (
     kernel,
     lanes,
     leader,
+    pick,
     put,
     read,
     real,
@@ -35,7 +36,7 @@ _SAMPLE = 512
 
 class Patterns(NamedTuple):
     """Rows with one id are shifted copies: in their columns, or in values too. `models` holds one
-    row of each, plus 1, among zeros. The commonest patterns have the lowest ids."""
+    row of each, plus 1, among zeros."""
 
     ids: Array
     models: Array
@@ -99,19 +100,22 @@ def _classify(
                 if stride > 1:
                     atomic_add(count, 2 + slot, 1)
                 else:
-                    found.ids[row] = ids[slot]
+                    found.ids[row] = pick(ids, slot)
     tally(count, 1, 1 if hopeless else 0)
 
 
-def find_patterns(A: Csr, scale: Array, columns_too: bool = True) -> Patterns | None:
-    """The patterns of a square matrix, if it has few; repeated values must agree in `scale` too."""
+def find_patterns(A: Csr, scale: Array, columns_too: bool, interleaved: bool) -> Patterns | None:
+    """The patterns of a square matrix, if it has few; repeated values must agree in `scale` too.
+
+    Among patterns that are to be stored `interleaved`, the commonest get the lowest ids.
+    """
     n = A.n_rows
     for rows, factors in ((A, scale), (A.graph, None))[: 1 + columns_too]:
         found = Patterns(empty(n, np.uint8), zeros(PATTERNS, np.int32), rows.vals is not None)
         count, stride = counters(2 + PATTERNS), max(3, n // _SAMPLE | 1)
-        _classify(n // stride, stride, rows, factors, found, count, found.ids, length=A.length)
+        _classify(n // stride, stride, rows, factors, found, count, None, length=A.length)
         if (sampled := read(count))[0] <= _MOST:
-            ids = put((-sampled[2:]).argsort().argsort(), np.uint8)
+            ids = put((-sampled[2:]).argsort().argsort(), np.uint8) if interleaved else None
             _classify(n, 1, rows, factors, found, count, ids, length=A.length)
             if read(count)[0] <= _MOST:
                 return found

@@ -123,4 +123,4 @@ def scan(counts: Array, dtype: Any = np.int32, total: int | None = None) -> tupl
 def nonzero(flags: Array, ranks: Array = None) -> Array:
     """The places of the ones in `flags`. `ranks` gets each one's number, and -1 elsewhere."""
     places = empty(flags.size, np.int32)
-    return places[: _counted(flags, _store_ranks, (ranks, places))]
+    return current().shrunk(places, _counted(flags, _store_ranks, (ranks, places)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from amg.sparse import csr
 from amg.sparse.csr import Csr
-from amg.sparse.ell import PATTERNS, Ell, Plane
+from amg.sparse.ell import PATTERNS, SHORT, Ell, Plane
 from amg.sparse.matrix import Matrix
 from amg.sparse.patterns import Patterns, find_patterns
 from amg.warp import (
@@ -122,7 +122,8 @@ class Layout:
         self.patterns: Patterns | None = None
         self._cols: Plane | None = None
         self._source: Any = _Padded(A)
-        fewest = FEWEST_ROWS if current().warp > 1 or not patterned else FEWEST_ROWS // 4
+        warps = current().warp > 1
+        fewest = FEWEST_ROWS if warps or not patterned else FEWEST_ROWS // 4
         if ragged or A.n_rows < fewest or not A.nnz or A.length > _LONGEST:
             return
         self._length = Const(longest_row(A))
@@ -131,8 +132,8 @@ class Layout:
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:
             return
         if patterned:
-            self.patterns = find_patterns(A, scale, current().warp > 1)
-            if current().warp == 1 and not self.patterns:
+            self.patterns = find_patterns(A, scale, warps, warps and self._length > SHORT)
+            if not warps and not self.patterns:
                 return  # a CPU reads CSR as fast as a copy of it
         is_narrow = False
         if patterned and not self.patterns:

@@ -1,6 +1,6 @@
 """Sums over a vector that stay on the device and take their terms in a fixed order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,9 +140,9 @@ class Sums:
 
         submit(exchange)
 
-    def read(self) -> np.ndarray:
+    def read(self, meanwhile: Callable[[], Any] | None = None) -> np.ndarray:
         """All totals on the host, a slot in each row."""
-        return read(self.totals).reshape(-1, self.k)
+        return read(self.totals, meanwhile).reshape(-1, self.k)
 
 
 class Dot(NamedTuple):

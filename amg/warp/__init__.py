@@ -4,6 +4,7 @@ from amg.warp.device import (
     MAX_GROUPS,
     Device,
     Program,
+    copied,
     counters,
     current,
     empty,

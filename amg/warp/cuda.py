@@ -19,6 +19,7 @@ from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
 from amg.warp.kernel import Kernel
 from amg.warp.lane_device import LaneDevice
 from amg.warp.lowering import Lowering
+from amg.warp.stream import Stream
 
 _WORDS = 512  # of a launch's arguments, or of a quick read
 
@@ -32,9 +33,9 @@ class _Buffers(threading.local):
         self.parameters = self._pointers.ctypes.data
 
     @functools.cached_property
-    def pinned(self) -> tuple[np.ndarray, int]:
+    def pinned(self) -> tuple[memoryview, int]:
         memory = cupyx.empty_pinned(8 * _WORDS, np.uint8)
-        return memory, memory.ctypes.data
+        return memory.data, memory.ctypes.data
 
 
 _buffers = _Buffers()
@@ -113,16 +114,28 @@ class Cuda(LaneDevice):
         stream, parameters = cupy.cuda.get_current_stream().ptr, _buffers.parameters
         driver.launchKernel(function, launch.groups, 1, 1, group, 1, 1, 0, stream, parameters, 0)
 
-    def read(self, array: Any) -> np.ndarray:
+    def read(self, array: Any, meanwhile: Action | None = None) -> np.ndarray:
         if not 0 < (size := array.nbytes) <= 8 * _WORDS:
-            return array.get()
+            return super().read(array, meanwhile)
         (memory, address), stream = _buffers.pinned, cupy.cuda.get_current_stream().ptr
         runtime.memcpyAsync(address, array.data.ptr, size, runtime.memcpyDeviceToHost, stream)
-        runtime.streamSynchronize(stream)
-        return memory[:size].view(array.dtype).copy()
+        if meanwhile:
+            arrived = Stream(cupy).mark()
+            try:
+                meanwhile()
+            finally:
+                arrived()
+        else:
+            runtime.streamSynchronize(stream)
+        return np.frombuffer(bytearray(memory[:size]), array.dtype)
 
     def empty(self, size: int, dtype: Any) -> Any:
         return cupy.ndarray(size, dtype)
+
+    def zeros(self, size: int, dtype: Any) -> Any:
+        array = cupy.ndarray(size, dtype)
+        runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.queue())
+        return array
 
     def fuse(self, launches: list[Launch]) -> Action:
         run_all = super().fuse(launches)

@@ -85,6 +85,12 @@ class Device(ABC):
     def zeros(self, size: int, dtype: Any) -> Array:
         return self.xp.zeros(size, dtype)
 
+    def shrunk(self, array: Array, size: int) -> Array:
+        """The start of an array. The rest of its memory is freed, and no other view stays valid."""
+        whole = array if array.base is None else array.base
+        whole.resize(size, refcheck=False)
+        return whole
+
     def copy(self, target: Array, source: Array) -> None:
         """Fill the start of `target` from an array of the same type."""
         target[: source.size] = source
@@ -93,9 +99,15 @@ class Device(ABC):
         """A contiguous array on this device, not copied if it already is one."""
         return np.ascontiguousarray(to_host(array), dtype)
 
-    def read(self, array: Array) -> np.ndarray:
-        """A copy on the host of a few numbers, once all work before has ended."""
-        return np.array(array)
+    def read(self, array: Array, meanwhile: Action | None = None) -> np.ndarray:
+        """A copy on the host of a few numbers, once all work before has ended.
+
+        What `meanwhile` launches comes after the copy, and is not waited for.
+        """
+        numbers = to_host(array).copy()
+        if meanwhile:
+            meanwhile()
+        return numbers
 
     def pinned(self, size: int, dtype: Any) -> np.ndarray:
         """Host memory that the device copies to and from quickly."""
@@ -142,8 +154,8 @@ def counters(count: int) -> Array:
     return spare[0][spare[1] - count : spare[1]]
 
 
-def read(array: Array) -> np.ndarray:
-    return _current.get().read(array)
+def read(array: Array, meanwhile: Action | None = None) -> np.ndarray:
+    return _current.get().read(array, meanwhile)
 
 
 def put(array: Array, dtype: Any = None) -> Array:
@@ -155,6 +167,10 @@ def grown(array: Array, size: int) -> Array:
     result = empty(size, array.dtype)
     _current.get().copy(result, array)
     return result
+
+
+def copied(array: Array) -> Array:
+    return grown(array, array.size)
 
 
 def submit(step: Launch | Action) -> None:

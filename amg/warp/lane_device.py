@@ -1,6 +1,7 @@
 """How a launch is laid out on warps, for the GPU and for its emulator."""
 
 from amg.warp.device import Device, Shape
+from amg.warp.language import Array
 
 RESIDENT = 2**17
 """Threads that keep a large GPU busy."""
@@ -16,6 +17,9 @@ class LaneDevice(Device):
         if not width:
             width = self.forced_width or team_width(n, length) if length else 1
         return int(width), min(group or self.group, self.largest_group)
+
+    def shrunk(self, array: Array, size: int) -> Array:
+        return array[:size]  # a pool cannot take back a part
 
     def shape(self, n: int, length: float, width: int, group: int) -> Shape:
         width, group = self.sizes(n, length, width, group)
