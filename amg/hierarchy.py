@@ -134,11 +134,19 @@ class Hierarchy(LinearOperator):
 
     def _cycle_into(self, r: np.ndarray, x: np.ndarray, transposed: bool = False) -> None:
         """For PETSc, which has checked its two host vectors: no agreement, and no copy."""
-        if self._device.xp is not np or r.dtype != double(self.dtype):
+        if r.dtype != double(self.dtype):
             x[:] = self._cycle(r, transposed)
             return
+        with self._comm.guarded(), self._device.active() as device:
+            if device.xp is np:
+                self._replay(r, transposed, 1, x)
+            else:
+                self._replay(device.put(r), transposed, 1).get(out=x)
+
+    def _store_in(self, precision: str) -> None:
+        """For PETSc, which names its Krylov method only after the setup."""
         with self._comm.guarded(), self._device.active():
-            self._replay(r, transposed, 1, x)
+            self._multigrid, self._replays = self._multigrid.stored_in(precision), {}
 
     # SciPy's public methods turn their argument into a NumPy array, so they are replaced too.
     def matvec(self, r: Any) -> Any:

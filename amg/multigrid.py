@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from amg import defaults
@@ -61,6 +62,11 @@ class Multigrid:
             norms, origin = row_norms(A.local), Origin(fine, scaling)
         levels = build_levels(Level(A, norms, fine.symmetry, 0, options, fine.traits))
         return Multigrid(levels, self.given, origin)
+
+    def stored_in(self, precision: Any) -> Multigrid:
+        """The same levels, with a cycle of another precision."""
+        levels = [replace(x, options=replace(x.options, precision=precision)) for x in self.levels]
+        return self.build(levels[0], replace(self.given, precision=precision), lambda: levels)
 
     @collective_property
     def backward(self) -> Side:
