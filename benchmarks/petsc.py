@@ -47,7 +47,7 @@ def measure(name, size, device, repeats):
     ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
     ksp.pc.setType("python")
     ksp.pc.setPythonContext(amg.petsc.PC(device=device))
-    PETSc.Options()["ksp_type"] = "cg"
+    ksp.setType("cg")
     ksp.setFromOptions()
     ksp.setUp()
     M = amg.setup(amg.ParCSR(rows, WORLD, device=device))

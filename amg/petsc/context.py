@@ -74,7 +74,7 @@ class PC:
     def _attached(self, A: Any, P: Any) -> dict[str, Any]:
         """The defaults, and what the operators bring along."""
         settings, n = self._settings, P.getLocalSize()[0]
-        options: dict[str, Any] = {"precision": "mixed" if self._tolerant else "double"}
+        options: dict[str, Any] = {"precision": self._precision}
         options["nullspace"] = basis([P.getNullSpace(), A.getNullSpace()], n)
         if P.getType().endswith("cusparse"):
             options["device"] = "cuda"
@@ -103,9 +103,13 @@ class PC:
     def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
         # Only now is the KSP known; until here the database has spoken for it.
         self._tolerant = ksp.getType() in _TOLERANT
-        chosen = "precision" not in self._settings and self._made_with.get("precision")
-        if chosen == "mixed" and not self._tolerant:
-            self.hierarchy = None
+        M, wanted = self.hierarchy, self._settings.get("precision", self._precision)
+        if M is not None and M.options.precision != wanted:
+            M._store_in(wanted)
+
+    @property
+    def _precision(self) -> str:
+        return "mixed" if self._tolerant else "double"
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._ready(pc)._cycle_into(x.array_r, y.array_w)

@@ -27,12 +27,14 @@ def test_the_cycle_is_that_of_one_process(matrix, solver, vector, gathered, devi
 
 def test_cg_before_and_after_an_update(matrix, solver, iterations, device):
     A = poisson7(16)
-    ksp = solver(mat := matrix(A), f"-pc_amg_device {device} -pc_amg_reuse")
+    ksp = solver(mat := matrix(A), f"-pc_amg_device {device} -pc_amg_reuse -ksp_type gmres")
+    ksp.setType("cg")  # after the options, so the first solve converts the levels
     assert iterations(ksp, A) < 30
     first = hierarchy(ksp)
     mat.shift(0.1)
     assert iterations(ksp, A + 0.1 * sp.eye_array(16**3)) < 30
     assert hierarchy(ksp) is first and first.device.startswith(device)
+    assert first.options.precision == "mixed"
 
 
 def test_a_singular_system(PETSc, matrix, solver, iterations, device):

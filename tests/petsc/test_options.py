@@ -43,6 +43,8 @@ def test_only_options_under_the_prefix_count_and_all_are_marked_used(PETSc, PC, 
     pc.setPythonContext(context := PC())
     pc.setUp()
     assert (context.hierarchy.options.theta, context.hierarchy.options.max_elements) == (0.3, 3)
+    if not hasattr(database, "used"):
+        pytest.skip("this petsc4py cannot tell whether an option was used")
     assert database.used("a_pc_hypre_type") and database.used("a_pc_hypre_boomeramg_P_max")
     assert not database.used("pc_amg_theta")
 

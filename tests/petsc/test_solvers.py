@@ -71,11 +71,15 @@ def test_default_gmres_reaches_the_tolerance_that_it_reports(
 def test_the_cycle_is_float32_only_under_a_ksp_that_bears_it(matrix, solver, iterations):
     A = convection(9)
     ksp = solver(matrix(A), "-ksp_type fgmres")
-    iterations(ksp, A)
-    assert hierarchy(ksp).options.precision == "mixed"
-    ksp.setType("gmres")
-    iterations(ksp, A)
-    assert hierarchy(ksp).options.precision == "double"
+    ksp.setUp()
+    first = hierarchy(ksp)
+    for kind, precision in ("fgmres", "mixed"), ("gmres", "double"), ("gcr", "mixed"):
+        ksp.setType(kind)
+        assert iterations(ksp, A) < 30
+        assert hierarchy(ksp) is first and first.options.precision == precision
+        r = noise(first.shape[0])
+        nonlinear = abs(first @ (r + 1) - first @ r - first @ np.ones_like(r)).max()
+        assert (nonlinear < 1e-11) == (precision == "double")
 
 
 @pytest.mark.parametrize("kind", ["baij", "sbaij"])
