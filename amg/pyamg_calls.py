@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import deque
 from typing import Any
 
 from amg.hierarchy import Hierarchy
@@ -11,6 +12,9 @@ from amg.pyamg_options import refusal, translated
 from amg.result import ConvergenceError
 
 _ACCELERATORS = ("auto", "cg", "gmres", "fgmres", "bicgstab")
+_FEW_STEPS = range(1, 11)
+"""So few are asked for their own sake, and give their last iterate. The one of least residual
+would often be the first guess, since the first cycles raise the residual while the error falls."""
 
 
 def ruge_stuben_solver(A: Any, *, device: str | None = None, **keywords: Any) -> MultilevelSolver:
@@ -85,13 +89,22 @@ class MultilevelSolver(Hierarchy):
             raise refusal("cycles_per_level", cycles_per_level, "use cycle='W'")
         M, missed = self.aspreconditioner(cycle), None
         controls = {"rtol": tol, "maxiter": maxiter, "krylov": _krylov(accel), "callback": callback}
+        last: deque[Any] = deque(maxlen=1)
+        if maxiter in _FEW_STEPS:
+            controls["callback"] = lambda x: (last.append(x), callback and callback(x))
         try:
             result = Hierarchy.solve(M, b, x0, **controls)
         except ConvergenceError as error:
             result, missed = error.result, str(error)
+        x, history = result.x, result.residuals.tolist()
+        if last and result.status == "maxiter":
+            x, missed = last[0], f"no convergence to tol={tol:g} in maxiter={maxiter} iterations"
+            if residuals is not None:
+                at_x = Hierarchy.solve(M, b, x, maxiter=0, raise_on_failure=False)
+                history[-1:] = at_x.residuals.tolist()
         if residuals is not None:
-            residuals[:] = result.residuals.tolist()
-        x = result.x.reshape(-1) if tuple(result.x.shape[1:]) == (1,) else result.x
+            residuals[:] = history
+        x = x.reshape(-1) if tuple(x.shape[1:]) == (1,) else x
         if return_info:
             return x, max(result.iterations, 1) if missed else 0
         if missed:

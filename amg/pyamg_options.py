@@ -45,7 +45,8 @@ _AS_WE_DO: dict[tuple[str, Any], dict[str, Any]] = {
 
 
 def refusal(keyword: str, value: Any, advice: str) -> ValueError:
-    return ValueError(f"PyAMG's {keyword}={value!r:.80} is not supported; {advice}")
+    shown = "<array>" if hasattr(value, "shape") else f"{value!r:.80}"
+    return ValueError(f"PyAMG's {keyword}={shown} is not supported; {advice}")
 
 
 def translated(method: str, keywords: dict[str, Any]) -> Options:

@@ -93,3 +93,17 @@ def test_solve_refuses_by_name():
     for name, value in ("accel", "minres"), ("cycle", "AMLI"), ("cycles_per_level", 2):
         with pytest.raises(ValueError, match=name):
             ml.solve(B, **{name: value})
+
+
+@pytest.mark.parametrize("accel", [None, "cg"])
+def test_one_step_is_taken_though_it_raises_the_residual(accel):
+    A, b, history, seen = amg.gallery.poisson5(40), np.ones(1600), [], []
+    ml = amg.ruge_stuben_solver(A, precision="double")
+    z = ml @ b
+    expected = z if accel is None else z * (z @ b) / (z @ (A @ z))
+    x, info = ml.solve(
+        b, maxiter=1, accel=accel, residuals=history, callback=seen.append, return_info=True
+    )
+    np.testing.assert_allclose(x, expected, rtol=1e-10)
+    np.testing.assert_allclose(history, [40, np.linalg.norm(b - A @ expected)], rtol=1e-10)
+    assert history[1] > history[0] and info == len(seen) == 1
