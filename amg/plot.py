@@ -91,21 +91,27 @@ def _dense(x: Any, name: str = "") -> np.ndarray:
     return to_host(as_array(x, name))
 
 
-def _positions(M: Hierarchy, coordinates: Any, level: int) -> np.ndarray:
-    """A point for each row: a coarse row lies at its fine one, or amid its aggregate."""
-    levels, points = M.levels, _dense(coordinates, "coordinates").astype(float)
-    if levels[0].ranks > 1:
-        raise ValueError("a picture over coordinates needs a hierarchy on one rank")
-    if len(levels) == 1:
-        raise ValueError("the hierarchy has one level, so nothing was coarsened")
-    check_number("level", level, int, 0, len(levels) - 2)
-    points, n = points[:, None] if points.ndim == 1 else points, levels[0].rows
+def point_of_each_row(coordinates: Any, n: int) -> np.ndarray:
+    """From a point for each of the n unknowns, or for each node."""
+    points = _dense(coordinates, "coordinates").astype(float)
+    points = points[:, None] if points.ndim == 1 else points
     if points.ndim != 2 or points.shape[1] not in (1, 2, 3) or not len(points) or n % len(points):
         raise ValueError(
             f"coordinates must have 1 to 3 columns and a row for each of the {n} unknowns, "
             f"or for each node, not the shape {points.shape}"
         )
-    points = np.repeat(points, n // len(points), axis=0)
+    return np.repeat(points, n // len(points), axis=0)
+
+
+def _positions(M: Hierarchy, coordinates: Any, level: int) -> np.ndarray:
+    """A point for each row: a coarse row lies at its fine one, or amid its aggregate."""
+    levels = M.levels
+    if levels[0].ranks > 1:
+        raise ValueError("a picture over coordinates needs a hierarchy on one rank")
+    if len(levels) == 1:
+        raise ValueError("the hierarchy has one level, so nothing was coarsened")
+    check_number("level", level, int, 0, len(levels) - 2)
+    points = point_of_each_row(coordinates, levels[0].rows)
     for above in levels[:level]:
         if (is_coarse := above.splitting) is not None:
             points = points[_dense(is_coarse)]

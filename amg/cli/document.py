@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class Item:
     def path(self, name: str) -> Path:
         if not self.text:
             raise self.error(f"{name} must be the name of a file, not {self.plain()!r:.60}")
-        return self.folder / self.text
+        return self.folder / os.path.expanduser(self.text)
 
     def with_entry(self, keys: list[str], new: Item) -> Item:
         """A copy that has `new` under a path of keys."""

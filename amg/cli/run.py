@@ -156,6 +156,9 @@ def _source(owner: Item, entries: dict[str, Item]) -> Source:
         name: _file_or_word(name, entries[name]) for name in _SOURCE[1:] if name in entries
     }
     is_file = not isinstance(matrix.value, dict)
+    if is_file and matrix.text in gallery.CASES and not matrix.path("matrix").exists():
+        wanted = f"matrix: {{gallery: {matrix.text}, n: 50}}"
+        raise matrix.error(f"there is no such file; for the gallery's, a run file says `{wanted}`")
     return Source(matrix.path("matrix") if is_file else _gallery(matrix), **files)
 
 

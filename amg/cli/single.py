@@ -5,12 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import amg
 from amg.cli.problem import Problem
 from amg.cli.run import ARRAYS, SECTIONS, Run
 from amg.cli.terminal import Terminal, counted
 from amg.controls import Controls
-from amg.io import atomic_output
+from amg.io import atomic_output, read_vector
 from amg.sparse.comm import Comm
 from amg.warp import select
 
@@ -42,6 +44,9 @@ def solve_once(
         problem = Problem(source, comm, device, run.settings["amg"].get("block_size", 1))
         options = problem.options(run.settings["amg"])
         b = problem.rhs(controls.get("transpose", False))
+        points = None
+        if "plot" in run.outputs and comm.size == 1 and source.coordinates:
+            points = _points(source.coordinates, problem.rows.total)
     times["load"] = watch.lap()
     terminal.field("matrix", f"{source.name}: {problem.A.shape[0]:,} rows")
     for name, origin in sorted(problem.origins.items()):
@@ -71,19 +76,29 @@ def solve_once(
         with terminal.working("drawing"):
             del M  # its times by level include loading the kernels
             M = amg.setup(problem.A, device=device, **options)
-            _save_pictures(path, problem, M, result)
+            _save_pictures(path, comm, M, result, points)
         terminal.field("plot", str(path))
     return record | {"compiled_kernels": terminal.compiled}, failure
 
 
-def _save_pictures(path: Path, problem: Problem, M: amg.Hierarchy, result: amg.Result) -> None:
+def _points(path: Path, rows: int) -> np.ndarray:
+    """Checked before the solve, which a fault in them would waste."""
+    points = read_vector(path)
+    try:
+        return amg.plot.point_of_each_row(points, rows)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _save_pictures(
+    path: Path, comm: Comm, M: amg.Hierarchy, result: amg.Result, points: Any
+) -> None:
     from matplotlib.figure import Figure
 
-    mapped = problem.source.coordinates and problem.comm.size == 1
     # Every rank draws, because timing the cycle takes them all.
-    figure = amg.plot.overview(M, result, problem.coordinates() if mapped else None, Figure())
-    with problem.comm.agreeing():
-        if problem.comm.rank == 0:
+    figure = amg.plot.overview(M, result, points, Figure())
+    with comm.agreeing():
+        if comm.rank == 0:
             with atomic_output(path) as stream:
                 figure.savefig(stream, format=path.suffix[1:].lower(), dpi=120)
 

@@ -176,3 +176,19 @@ def test_a_plain_solve_imports_little(A, tmp_path):
         unwanted.add("cupy")
     assert b"converged in" in out
     assert not unwanted & set(out.decode().split())
+
+
+def test_bad_coordinates_are_refused_before_the_solve(command, A):
+    np.save("nodes.npy", np.ones((7, 2)))
+    status, out, err = command("solve", "A.mtx", "--set=coordinates=nodes.npy", "--plot=run.png")
+    assert status == 2 and "nodes.npy: coordinates must" in err and "level" not in out
+
+
+def test_a_tilde_is_the_home_folder(command, A, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Path("run.yaml").write_text("matrix: ~/A.mtx\ndevice: cpu\noutput: {solution: ~/x.npy}")
+    assert command("solve", "run.yaml").status == 0 and np.load("x.npy").shape == (400,)
+
+
+def test_a_gallery_name_in_place_of_a_file(refusal):
+    assert "{gallery: poisson7, n: 50}" in refusal("solve", "poisson7")
