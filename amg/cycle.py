@@ -53,7 +53,9 @@ class Cycle:
         for k in reversed(range(len(levels) - direct)):
             level = levels[k]
             A = transpose(level.A) if forward else level.A
-            system = System(A, level.norms, dtype, None if k else blocks)
+            system = System(
+                A, level.norms, dtype, None if k else blocks, None if forward else level.kept
+            )
             if forward:
                 smoother = forward.stages[k].smoother.transposed(system)
             else:

@@ -29,6 +29,8 @@ class Level:
     """The global number of each row's aggregate, or -1."""
     prolongations: dict[Any, Any] = field(default_factory=dict)
     """P as cycles store it, by type, which outlives an update."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """What the solve phase has learnt of A's pattern, for an update to use again."""
     census: Any = None
     """The `Census` of the finest level, once the defaults have asked for it."""
     seconds: float = 0.0

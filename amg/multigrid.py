@@ -22,11 +22,12 @@ from amg.warp import Array, current, phase
 
 def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precision: Any) -> Level:
     """`precision` is that in which the user computed A, to which its symmetry is judged."""
+    kept: dict[str, Any] = {}
     with phase("survey"):
-        lay_out(A)
+        lay_out(A, kept)
         norms = row_norms(A.readable)
         kind = symmetry(A, norms.scale, precision)
-    return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits)
+    return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, kept=kept)
 
 
 class Multigrid:

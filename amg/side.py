@@ -70,7 +70,7 @@ class Side:
             self.norms = row_norms(A.local)
         self.matrix, self.scale, self.left = A, self.norms.scale, left
         own = A if not origin else transpose(fine.A) if forward else fine.A
-        blocks = Blocks(own, fine.norms.scale)
+        blocks = Blocks(own, fine.norms.scale, kept=None if forward else fine.kept)
         dtype = A.dtype if self.precision == "double" else single(A.dtype)
         self.cycle: Cycle = Cycle(levels, dtype, blocks, forward.cycle if forward else None)
         self.blocks = Blocks(A, self.scale) if origin else blocks

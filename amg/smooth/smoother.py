@@ -23,6 +23,8 @@ class System(NamedTuple):
     dtype: Any
     blocks: Blocks | None = None
     """A's solve-phase layout, if it has been made already."""
+    kept: dict[str, Any] | None = None
+    """A place for what depends on A's pattern alone, which outlives an update."""
 
 
 class Smoothed(NamedTuple):

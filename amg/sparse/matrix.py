@@ -135,6 +135,12 @@ class Matrix:
             vars(other)[name] = vars(self)[name]
         return other
 
+    def with_values(self, vals: Array) -> Matrix:
+        """Other values on the same pattern."""
+        other = self.holding(self.local._replace(vals=vals))
+        other._boundary = self.boundary()
+        return other
+
     def global_rows(self, rows: Array = None) -> GlobalRows:
         part = submatrix(self.local, rows)
         cols = to_host(part.cols).astype(np.int64)

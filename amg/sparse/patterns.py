@@ -120,3 +120,32 @@ def find_patterns(A: Csr, scale: Array, columns_too: bool, interleaved: bool) ->
             if read(count)[0] <= _MOST:
                 return found
     return None
+
+
+@kernel
+def _sort_models(n: int, found: Patterns, by_id: Array) -> None:
+    for slot in teams(n):
+        if found.models[slot] != 0:
+            by_id[found.ids[found.models[slot] - 1]] = found.models[slot] - 1
+
+
+@kernel
+def _compare_values(n: int, A: Csr, scale: Array, ids: Array, models: Array, count: Array) -> None:
+    differs = False
+    for row in teams(n):
+        model = models[ids[row]]
+        shift = A.start[model] - A.start[row]
+        if scale is not None:
+            differs |= scale[row] != scale[model]
+        for k in lanes(A.start[row], A.stop[row]):
+            differs |= A.vals[k] != A.vals[k + shift]
+    tally(count, 0, 1 if differs else 0)
+
+
+def still_repeat(A: Csr, scale: Array, found: Patterns) -> bool:
+    """Whether the patterns that were found for A's columns with other values hold for these."""
+    if not found.with_values:
+        return True
+    _sort_models(PATTERNS, found, models := empty(PATTERNS, np.int32))
+    _compare_values(A.n_rows, A, scale, found.ids, models, count := counters(1), length=A.length)
+    return not read(count)[0]

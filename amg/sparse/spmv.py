@@ -177,15 +177,18 @@ class Blocks:
     """A matrix split into its owned and ghost columns, from which operators are made.
 
     `scale` is the row scaling that they will use, if any; it lets repeated rows be stored once.
-    `ragged` says that the rows differ too much in length to be worth padding.
+    `ragged` says that the rows differ too much in length to be worth padding. `kept` is as in
+    `Layout`.
     """
 
-    def __init__(self, A: Matrix, scale: Array = None, ragged: bool = False) -> None:
+    def __init__(
+        self, A: Matrix, scale: Array = None, ragged: bool = False, kept: Any = None
+    ) -> None:
         self.owned, self.border = A.local, Border.of(A)
         if self.border and A.ghosts.size:
             rows, beyond = self.border.rows, self.border.block.nnz
             self.owned = first_columns(A.local, A.columns.owned, rows, beyond)
-        self.layout = A.layout or Layout(self.owned, scale is not None, scale, ragged)
+        self.layout = A.layout or Layout(self.owned, scale is not None, scale, ragged, kept)
 
     def operator(self, dtype: Any, left: Array = None, right: Array = None) -> Operator:
         """diag(left) A diag(right), rounded to `dtype`."""

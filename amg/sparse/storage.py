@@ -8,7 +8,7 @@ from amg.sparse import csr
 from amg.sparse.csr import Csr
 from amg.sparse.ell import PATTERNS, SHORT, Ell, Plane
 from amg.sparse.matrix import Matrix
-from amg.sparse.patterns import Patterns, find_patterns
+from amg.sparse.patterns import Patterns, find_patterns, still_repeat
 from amg.warp import (
     Array,
     Const,
@@ -112,16 +112,32 @@ class Layout:
     """The cheapest form for A's entries.
 
     A `patterned` one looks for rows that repeat; they must also agree in `scale`, if the rows'
-    factors do not follow from their entries. A `ragged` matrix is not worth padding.
+    factors do not follow from their entries. A `ragged` matrix is not worth padding. The form
+    is noted in `kept`, and taken from there for new values on the same array of columns.
     """
 
     def __init__(
-        self, A: Csr, patterned: bool = False, scale: Array = None, ragged: bool = False
+        self,
+        A: Csr,
+        patterned: bool = False,
+        scale: Array = None,
+        ragged: bool = False,
+        kept: dict[str, Any] | None = None,
     ) -> None:
         self.A = A
         self.patterns: Patterns | None = None
         self._cols: Plane | None = None
         self._source: Any = _Padded(A)
+        cols, patterns, plane = (kept or {}).get("layout", (None, None, None))
+        if cols is A.cols and (not patterns or still_repeat(A, scale, patterns)):
+            self.patterns, self._cols, self._length = patterns, plane, plane and plane.LENGTH
+            return
+        self._choose(patterned, scale, ragged)
+        if kept is not None:
+            kept["layout"] = A.cols, self.patterns, self._cols
+
+    def _choose(self, patterned: bool, scale: Array, ragged: bool) -> None:
+        A = self.A
         warps = current().warp > 1
         fewest = FEWEST_ROWS if warps or not patterned else FEWEST_ROWS // 4
         if ragged or A.n_rows < fewest or not A.nnz or A.length > _LONGEST:
@@ -165,8 +181,8 @@ class Layout:
         return stored
 
 
-def lay_out(A: Matrix) -> None:
+def lay_out(A: Matrix, kept: dict[str, Any] | None = None) -> None:
     """On a GPU, give the finest matrix its solve-phase form now: setup reads that faster too."""
     if current().warp > 1 and A.comm.size == 1:
-        A.layout = Layout(A.local, patterned=True)
+        A.layout = Layout(A.local, patterned=True, kept=kept)
         A.readable = A.layout.store(Scaling(), A.dtype)

@@ -33,6 +33,15 @@ class RowNorms(NamedTuple):
     d: Array
     scale: Array
 
+    @classmethod
+    def allocate(cls, n: int, dtype: Any) -> "RowNorms":
+        return cls(*(empty(n, dtype) for _ in cls._fields))
+
+    def assign(self, row: int, diagonal: Scalar, total: float) -> None:
+        """In a kernel, from a row's diagonal entry and absolute sum."""
+        d = sign(diagonal, self.d) * cast(self.d, total if total > 0 else 1.0)
+        self.diagonal[row], self.d[row], self.scale[row] = diagonal, d, cast(self.d, 1) / d
+
 
 def sign(value: Scalar, like: Array) -> Scalar:
     return value / cast(like, abs(value)) if value != 0 else cast(like, 1)
@@ -47,13 +56,11 @@ def _row_norms(n: int, A: Csr, norms: RowNorms) -> None:
             total += abs(a)
         diagonal, total = team_sum(diagonal), team_sum(total)
         if leader():
-            norms.diagonal[row] = diagonal
-            d = sign(diagonal, A.vals) * cast(A.vals, total if total > 0 else 1.0)
-            norms.d[row], norms.scale[row] = d, cast(A.vals, 1) / d
+            norms.assign(row, diagonal, total)
 
 
 def row_norms(A: Any) -> RowNorms:
-    norms = RowNorms(*(empty(A.n_rows, A.dtype) for _ in RowNorms._fields))
+    norms = RowNorms.allocate(A.n_rows, A.dtype)
     _row_norms(A.n_rows, A, norms, length=A.length)
     return norms
 
@@ -85,20 +92,26 @@ def _bilinear_forms(n: int, A: Csr, probes: Array, slots: Slots) -> None:
     slots.deposit(1, backward)
 
 
-def symmetry(A: Matrix, scale: Array, precision: Any = np.float64) -> Symmetry:
-    """Compare u'Av with v'Au for pseudo-random u and v that bring every row to one size.
-
-    Entries that differ by rounding in `precision` count as equal.
-    """
-    local, sums = A.readable, Sums(2, A.dtype, A.comm)
+def probes_of(A: Matrix, scale: Array) -> Array:
+    """Pseudo-random u and v, interleaved, that bring every row to one size."""
     probes = empty(2 * A.local.n_cols, np.float64)
     _probes(A.local.n_cols, A.halo.extend(scale), A.numbering, probes)
+    return probes
+
+
+def symmetry_from(forward: Scalar, backward: Scalar, n: int, precision: Any) -> Symmetry:
+    """Compare u'Av with v'Au. Entries that differ by rounding in `precision` count as equal."""
+    tolerance = max(1e-12, np.finfo(precision).eps) * np.sqrt(n)
+    if abs(forward - np.conj(backward)) <= tolerance:
+        return "hermitian"
+    return "symmetric" if abs(forward - backward) <= tolerance else "general"
+
+
+def symmetry(A: Matrix, scale: Array, precision: Any = np.float64) -> Symmetry:
+    local, sums, probes = A.readable, Sums(2, A.dtype, A.comm), probes_of(A, scale)
     sums.collect(
         _bilinear_forms(local.n_rows, local, probes, sums.slots, length=local.length), 0, 2
     )
     sums.reduce(0, 2)
     forward, backward = sums.read()[:, 0]
-    tolerance = max(1e-12, np.finfo(precision).eps) * np.sqrt(A.rows.total)
-    if abs(forward - np.conj(backward)) <= tolerance:
-        return "hermitian"
-    return "symmetric" if abs(forward - backward) <= tolerance else "general"
+    return symmetry_from(forward, backward, A.rows.total, precision)
