@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from amg import solving
 from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
+from amg.galerkin import Galerkin
 from amg.multigrid import Multigrid, finest_level
 from amg.nullspace import take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
@@ -20,7 +21,7 @@ from amg.sparse.csr import double
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
-from amg.updating import Galerkin, updated, with_values
+from amg.updating import updated, with_values
 from amg.views import LevelView, exporter
 from amg.warp import phase
 
@@ -46,8 +47,8 @@ class Hierarchy(LinearOperator):
             fine = finest_level(operand.matrix, options, traits, operand.dtype)
             self._nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
             self._multigrid = Multigrid.build(fine, options)
-        self._pattern = operand.stored.graph
-        self._plans: list[Galerkin] = []
+        self._pattern = operand.matrix.holding(operand.stored.graph)
+        self._plans: dict[int, Galerkin] = {}
         self._replays: dict[tuple[bool, int, int], list[Replay]] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
 
@@ -95,11 +96,9 @@ class Hierarchy(LinearOperator):
         The pattern is the stored positions, zeros included. After an error, M is as it was.
         """
         # A failure may leave some ranks with more plans than others, so none are kept then.
-        old, plans = self._multigrid, list(self._plans)
+        old, plans = self._multigrid, dict(self._plans)
         with self._comm.guarded(), self._device.active():
-            with phase("checks"):
-                A, dtype = with_values(old.levels[0].A, self._pattern, A_next)
-            fine = finest_level(A, old.given, old.levels[0].traits, dtype)
+            fine, dtype = with_values(old.levels[0], self._pattern, A_next)
             if self._nullspace:
                 self._nullspace.check(fine, dtype)
             new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))

@@ -31,6 +31,24 @@ def check_galerkin(M, A):
             expected += np.diag((whole - expected).sum(1))
 
 
+def modes(n):
+    return amg.rigid_body_modes(np.indices((n, n, n), float).reshape(3, -1).T)
+
+
+def skewed(A):
+    """Rows times factors that lie too close to 1 to look like a change of units."""
+    B = A.copy()
+    B.data *= np.repeat(1 + 0.2 * np.sin(np.arange(A.shape[0])), np.diff(A.indptr))
+    return B
+
+
+def congruent(A, factors):
+    """D^H A D, on A's pattern."""
+    B = sp.csr_array(A, dtype=np.result_type(A.dtype, factors.dtype), copy=True)
+    B.data *= np.repeat(factors.conj(), np.diff(B.indptr)) * factors[B.indices]
+    return B
+
+
 CASES = {
     "default": (poisson7(9), {}),
     "dropped": (poisson7(9), {"aggressive_levels": 0, "drop_tolerance": 0.05}),
@@ -65,6 +83,83 @@ def test_update_at_every_width(lanes, padded, monkeypatch):
     M = amg.setup(A, device=lanes, max_coarse=8, aggressive_levels=0, drop_tolerance=0.1)
     M.update(drifted(A))
     check_galerkin(M, drifted(A))
+
+
+def vectors(n, k):
+    return np.c_[np.ones(n), np.random.default_rng(0).random((n, k - 1))]
+
+
+PHASES = np.exp(0.1j * np.arange(192))
+BLOCKS = {
+    "rigid": (elasticity(6), {"near_nullspace": modes(6)}),
+    "hermitian": (congruent(elasticity(4), PHASES), {"near_nullspace": modes(4) / PHASES[:, None]}),
+    "symmetric": (elasticity(4) * (1 + 0.3j), {"near_nullspace": modes(4) + 0.1j * modes(4) ** 2}),
+    "more columns than a vector": (
+        elasticity(6),
+        {"near_nullspace": np.c_[modes(6), modes(6)[:, 3:] ** 2]},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BLOCKS)
+def test_blocks_follow_values_with_and_without_symmetry(device, case):
+    A, options = BLOCKS[case]
+    M = amg.setup(on(device, A), max_coarse=12, **options)
+    assert len(M.levels) > 1
+    B = congruent(A, 1 + 0.2 * np.cos(np.arange(A.shape[0])))
+    for matrix in (B, skewed(B), A):
+        M.update(on(device, matrix))
+        check_galerkin(M, matrix)
+
+
+def test_blocks_at_every_width(lanes):
+    A = poisson5(6)
+    A = sp.csr_array(sp.kron(A, [[2, 1], [1, 2]]))
+    M = amg.setup(A, device=lanes, max_coarse=6, block_size=2, near_nullspace=vectors(72, 3))
+    for B in (drifted(A), skewed(A)):
+        M.update(B)
+        check_galerkin(M, B)
+
+
+def test_blocks_store_no_entry_that_has_no_term(device):
+    A = sp.csr_array(sp.kron(poisson5(12), sp.eye_array(3)))
+    A.eliminate_zeros()
+    M = amg.setup(on(device, A), method="aggregation", block_size=3, max_coarse=12)
+    M.update(on(device, drifted(A)))
+    check_galerkin(M, drifted(A))
+    assert all(level.nnz == np.count_nonzero(host(level.A).data) for level in M.levels)
+
+
+@pytest.mark.parametrize("options", [{}, {"drop_tolerance": 0.05}, {"method": "aggregation"}])
+def test_symmetry_may_come_and_go(device, options):
+    A = poisson7(9)
+    M = amg.setup(on(device, A), max_coarse=20, **options)
+    steps = [(drifted(A), "hermitian"), (skewed(A), "general"), (1e20 * drifted(A), "hermitian")]
+    for B, symmetry in [*steps, (1e-20 * skewed(A), "general"), (A, "hermitian")]:
+        M.update(on(device, B))
+        check_galerkin(M, B)
+        assert M._multigrid.levels[0].symmetry == symmetry
+
+
+@pytest.mark.parametrize("smoother", ["chebyshev", "gauss-seidel"])
+def test_what_updates_keep_leaves_no_trace(device, smoother, monkeypatch):
+    """Rows repeat, repeat with other values, and cease to; Gauss-Seidel has several blocks."""
+    if smoother == "gauss-seidel" and device != "cpu":
+        pytest.skip("sequential")
+    monkeypatch.setattr(storage, "FEWEST_ROWS", 0)
+    monkeypatch.setattr("amg.smooth.gauss_seidel.count_blocks", lambda n: min(n, 3))
+    A, r = poisson5(40), np.random.default_rng(0).random(1600)
+    one_row = A.copy()
+    one_row.data[one_row.indptr[777] + 2] += 1
+    M = amg.setup(on(device, A), smoother=smoother)
+    for B in (A, 3 * A, one_row, drifted(A), drifted(A, 2), A):
+        fresh = amg.setup(on(device, A), smoother=smoother)
+        fresh._multigrid.levels[0].kept.clear()
+        fresh.update(on(device, B))
+        M.update(on(device, B))
+        expected = host(fresh @ on(device, r))
+        np.testing.assert_allclose(host(M @ on(device, r)), expected, atol=1e-5 * expected.max())
+        assert relative_residual(B, M.solve(on(device, r), fallback=False).x, r) <= 1e-8
 
 
 def test_a_large_update_of_the_same_values_changes_no_step(device):
@@ -126,6 +221,7 @@ def moved_entry(A):
         (lambda A: sp.triu(A, format="csr"), ValueError, "another pattern in row 1 .*amg.setup"),
         (lambda A: poisson5(5), ValueError, "another size.*amg.setup"),
         (lambda A: A * 1j, TypeError, "complex"),
+        (lambda A: A * np.inf, ValueError, "A_next has .*inf"),
         (lambda A: A * np.nan, ValueError, "A_next has a NaN"),
     ],
 )

@@ -14,15 +14,29 @@ import numpy as np
 from amg.smooth.smoother import Smoothed, System
 from amg.sparse.csr import Csr
 from amg.sparse.partition import block_bounds, count_blocks
+from amg.sparse.planned import place_type
 from amg.sparse.row_products import row_products
 from amg.sparse.scan import nonzero, scan
 from amg.sparse.selection import Picks, select
 from amg.sparse.spmv import Border, Operator, add_product
-from amg.sparse.storage import Scaling
+from amg.sparse.storage import Scaling, longest_row
 from amg.sparse.sums import Dot
 from amg.sparse.survey import RowNorms, sign
 from amg.sparse.vectors import combine
-from amg.warp import Array, Const, cast, conj, empty, kernel, registers, teams, unroll, zeros
+from amg.warp import (
+    Array,
+    Const,
+    Scalar,
+    cast,
+    conj,
+    empty,
+    kernel,
+    offset,
+    registers,
+    teams,
+    unroll,
+    zeros,
+)
 
 
 @kernel
@@ -38,25 +52,96 @@ def _count_parts(blocks: int, n: int, A: Csr, lower: Array, upper: Array, crosse
             lower[row], upper[row], crosses[row] = below, above, 1 if outside else 0
 
 
+def _weight(norms: RowNorms, row: int, outside: float) -> Scalar:
+    diagonal = norms.diagonal[row]
+    d = (diagonal + sign(diagonal, norms.d) * 0.5 * outside) * norms.scale[row]
+    return 1 / d if abs(d) > 1e-6 else cast(norms.d, 1)
+
+
 @kernel
-def _split(blocks: int, n: int, A: Csr, norms: RowNorms, L: Csr, U: Csr, weights: Array) -> None:
+def _split(
+    blocks: int, n: int, A: Csr, norms: RowNorms, L: Csr, U: Csr, weights: Array, sources: Array
+) -> None:
     """L and U share their arrays. The entry nearest the diagonal of a sorted row comes last in
-    both, as a sweep has only just written its unknown."""
+    both, as a sweep has only just written its unknown.
+
+    Given `sources`, their columns are known, and it gets each entry's place in its row of A.
+    """
     for block in teams(blocks):
         first, last = block_bounds(block, blocks, n)
         for row in range(first, last):
             below, above, outside, scale = L.start[row], U.stop[row] - 1, 0.0, norms.scale[row]
-            for j, a in A.entries(row):
+            for k in range(A.start[row], A.stop[row]):
+                j, a = A.cols[k], A.vals[k]
                 if j < first or j >= last:
                     outside += abs(a)
                 elif j != row:
                     at = below if j < row else above
-                    L.cols[at], L.vals[at] = j, cast(L.vals, a * scale)
+                    L.vals[at] = cast(L.vals, a * scale)
+                    if sources is None:
+                        L.cols[at] = j
+                    else:
+                        sources[at] = k - A.start[row]
                     below += 1 if j < row else 0
                     above -= 0 if j < row else 1
-            diagonal = norms.diagonal[row]
-            d = (diagonal + sign(diagonal, A.vals) * 0.5 * outside) * scale
-            weights[row] = 1 / d if abs(d) > 1e-6 else cast(A.vals, 1)
+            weights[row] = _weight(norms, row, outside)
+
+
+@kernel
+def _refill(
+    blocks: int, n: int, A: Csr, norms: RowNorms, L: Csr, U: Csr, weights: Array, sources: Array
+) -> None:
+    """What `_split` does, from the `sources` that it has noted."""
+    for block in teams(blocks):
+        first, last = block_bounds(block, blocks, n)
+        for row in range(first, last):
+            vals, scale, outside = offset(A.vals, A.start[row]), norms.scale[row], 0.0
+            for at in range(L.start[row], L.stop[row]):
+                L.vals[at] = cast(L.vals, vals[sources[at]] * scale)
+            for at in range(U.start[row], U.stop[row]):
+                U.vals[at] = cast(U.vals, vals[sources[at]] * scale)
+            inside = L.stop[row] - L.start[row] + U.stop[row] - U.start[row]
+            if A.stop[row] - A.start[row] - inside > (1 if norms.diagonal[row] != 0 else 0):
+                for j, a in A.entries(row):
+                    outside += abs(a) if j < first or j >= last else 0.0
+            weights[row] = _weight(norms, row, outside)
+
+
+class _Triangles(NamedTuple):
+    """The pattern of L above that of U, for the matrix with the columns `of`; and the rows that
+    have entries outside both."""
+
+    of: Array
+    blocks: int
+    both: Csr
+    crossing: Array
+    sources: Array = None
+
+    @classmethod
+    def counted(cls, A: Csr, blocks: int) -> _Triangles:
+        n = A.n_rows
+        counts, crosses = empty(2 * n, np.int32), empty(n, np.uint8)
+        _count_parts(blocks, n, A, counts[:n], counts[n:], crosses, groups=blocks)
+        indptr, nnz = scan(counts)
+        both = Csr.packed(indptr, empty(nnz, np.int32), None, n)
+        return cls(A.cols, blocks, both, nonzero(crosses).copy())
+
+
+def _triangles(system: System, blocks: int) -> tuple[Csr, Csr, Array, Array]:
+    """L, U, the inverse of D, and the rows with entries outside the triangles."""
+    A, kept, fill = system.A.local, {} if system.kept is None else system.kept, _split
+    n, known = A.n_rows, kept.get("triangles")
+    if not (known and known.of is A.cols and known.blocks == blocks):
+        known = _Triangles.counted(A, blocks)
+    elif known.sources is None:
+        known = known._replace(sources=empty(known.both.nnz, place_type(longest_row(A))))
+    else:
+        fill = _refill
+    both = known.both._replace(vals=empty(known.both.nnz, system.dtype))
+    L, U, weights = both.row_range(0, n), both.row_range(n, 2 * n), empty(n, system.dtype)
+    fill(blocks, n, A, system.norms, L, U, weights, known.sources, groups=blocks)
+    kept["triangles"] = known
+    return L, U, weights, known.crossing
 
 
 class _Rest(NamedTuple):
@@ -134,17 +219,10 @@ class GaussSeidel:
         self.before, self.after = before, after
         self.n = n = A.n_rows
         self.blocks = blocks = count_blocks(n)
-        counts, crosses = empty(2 * n, np.int32), empty(n, np.uint8)
-        _count_parts(blocks, n, A, counts[:n], counts[n:], crosses, groups=blocks)
-        indptr, nnz = scan(counts)
-        both = Csr.packed(indptr, empty(nnz, np.int32), empty(nnz, dtype), n)
-        self.L, self.U = both.row_range(0, n), both.row_range(n, 2 * n)
-        self.weights = empty(n, dtype)
-        _split(blocks, n, A, norms, self.L, self.U, self.weights, groups=blocks)
+        self.L, self.U, self.weights, self.rows = _triangles(system, blocks)
         if weights is not None:
             # The transpose keeps A's diagonal D, which then differs from a_ii on any row.
-            self.weights, crosses = weights, np.ones(n, np.uint8)
-        self.rows = nonzero(crosses).copy()
+            self.weights, self.rows = weights, np.arange(n, dtype=np.int32)
         rule = _Rest(A, norms, self.weights, self.rows, blocks, n)
         self.rest = select(rule, self.rows.size, n, dtype, A.length)
         border = system.blocks.border if system.blocks else Border.of(system.A)

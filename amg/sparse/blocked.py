@@ -157,21 +157,31 @@ def widened(nodes: Partition, size: int) -> Partition:
 
 
 class _Linked(NamedTuple):
-    """A node itself, and those in which its rows have entries."""
+    """The nodes in which a node's rows have entries; with DIAGONAL, the node itself too."""
 
     A: Csr
-    SIZE: Const
+    ROWS: Const
+    COLS: Const
+    DIAGONAL: bool
 
     def fill(self, node: int, table: Table) -> None:
-        table.add(node, 1, leader())
-        for row in range(node * self.SIZE, (node + 1) * self.SIZE):
+        if self.DIAGONAL:
+            table.add(node, 1, leader())
+        for row in range(node * self.ROWS, (node + 1) * self.ROWS):
             for j, _, live in self.A.steps(row):
                 if width() == 1:
-                    table.add(j // self.SIZE, 1, True)
+                    table.add(j // self.COLS, 1, True)
                 else:
                     # The lanes of one step must name different nodes.
-                    for c in range(self.SIZE):
-                        table.add(j // self.SIZE, 1, live and j % self.SIZE == c)
+                    for c in range(self.COLS):
+                        table.add(j // self.COLS, 1, live and j % self.COLS == c)
+
+
+def block_graph(A: Csr, rows: int, cols: int, diagonal: bool = False) -> Csr:
+    """The blocks that hold A's entries, in rows that are not sorted."""
+    recipe = _Linked(A.graph, Const(rows), Const(cols), diagonal)
+    shape, work = (A.n_rows // rows, A.n_cols // cols), Work(A.length * rows, A.length)
+    return assemble(recipe, shape, np.int32, work, graph=True)
 
 
 @kernel
@@ -194,9 +204,8 @@ def blocked(A: Matrix, size: int) -> Blocked:
     if ghosts.size * size != A.ghosts.size:
         local = local._replace(cols=local.cols.copy())
         renumber_ghosts(local, A.columns.owned, order * size + A.ghosts % size)
-    recipe = _Linked(local._replace(vals=None), Const(size))
-    shape, work = (nodes.owned, nodes.owned + ghosts.size), Work(local.length * size, local.length)
-    graph = sort_rows(assemble(recipe, shape, np.int32, work, graph=True))
+    local = local._replace(n_cols=(nodes.owned + ghosts.size) * size)
+    graph = sort_rows(block_graph(local, size, size, diagonal=True))
     B = Blocked.on(Matrix(graph, nodes, nodes, ghosts), size, size, A.dtype)
     _fill_blocks(nodes.owned, local, B.local, length=local.length * size)
     return B
@@ -223,7 +232,8 @@ def unblocked(A: Blocked) -> Matrix:
     return Matrix(local, rows, columns, ghosts).without_idle_ghosts()
 
 
-def _span(COUNT: int, SHORT: bool) -> Iterator[int]:
+def span(COUNT: int, SHORT: bool) -> Iterator[int]:
+    """A loop that is unrolled if it is SHORT."""
     if SHORT:
         for k in unroll(COUNT):
             yield k
@@ -255,7 +265,7 @@ def _multiply(n: int, A: Bsr, B: Bsr, C: Bsr, UPPER: bool) -> None:
                     column = registers(B.ROWS, cast(b, 0))
                     for m in unroll(B.ROWS):
                         column[m] = B.entry(b, m, c)
-                    for r in _span(A.ROWS, SMALL):
+                    for r in span(A.ROWS, SMALL):
                         total = target[C.place(r, c)]
                         for m in unroll(B.ROWS):
                             total += (held[r * A.COLS + m] if SMALL else A.entry(a, r, m)) * column[

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int64
 
-from amg.sparse.assembly import table_width
+from amg.sparse.assembly import assemble, table_width
 from amg.sparse.csr import Csr
 from amg.sparse.scan import scan
-from amg.sparse.spgemm import product_work
+from amg.sparse.selection import submatrix
+from amg.sparse.sorting import sort_rows
+from amg.sparse.spgemm import Product, product_work
 from amg.sparse.storage import longest_row
 from amg.warp import (
     Array,
@@ -31,7 +33,18 @@ from amg.warp import (
 _LONGEST_FAST = 512
 
 
-class _Places(NamedTuple):
+def pattern_of(left: Csr, right: Csr) -> Csr:
+    """The positions of all terms of a product, packed and sorted."""
+    left, right = left.graph, right.graph
+    shape, work = (left.n_rows, right.n_cols), product_work(left, right)
+    return sort_rows(submatrix(assemble(Product(left, right), shape, np.int32, work, graph=True)))
+
+
+def place_type(largest: int) -> Any:
+    return np.min_scalar_type(largest) if largest < 2**16 else np.int32
+
+
+class Places(NamedTuple):
     """For each term of row i, from `first[i]` on, its place in the product's row, or `outside`."""
 
     first: Array
@@ -48,7 +61,8 @@ def _count_terms(n: int, A: Any, B: Csr, counts: Array) -> None:
         counts[row] = count
 
 
-def _position(C: Csr, row: int, j: int, otherwise: int) -> int:
+def position(C: Csr, row: int, j: int, otherwise: int) -> int:
+    """The place of column j in a sorted row."""
     start, low, high = C.start[row], C.start[row], C.stop[row]
     while low < high:
         middle = low + ((high - low) >> 1)
@@ -58,19 +72,19 @@ def _position(C: Csr, row: int, j: int, otherwise: int) -> int:
 
 
 @kernel
-def _find_places(n: int, A: Any, B: Csr, C: Csr, owned: int, ghosts: Array, plan: _Places) -> None:
+def _look_up(n: int, A: Any, B: Csr, C: Csr, owned: int, ghosts: Array, plan: Places) -> None:
     for row in teams(n):
         term = plan.first[row]
         for k, _ in A.sequence(row):
             start, stop = B.start[k], B.stop[k]
             for at in lanes(start, stop):
                 j = B.cols[at] if B.cols[at] < owned else ghosts[B.cols[at] - owned]
-                plan.places[term + (at - start)] = _position(C, row, j, plan.outside)
+                plan.places[term + (at - start)] = position(C, row, j, plan.outside)
             term += stop - start
 
 
 @kernel
-def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: _Places, LUMPS: bool, ROOM: Const) -> None:
+def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: Places, LUMPS: bool, ROOM: Const) -> None:
     """Rows are summed in ROOM entries of shared memory, or in place if that is 0."""
     if ROOM:
         sums = scratch(C.vals.dtype, ROOM + 1)
@@ -96,7 +110,7 @@ def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: _Places, LUMPS: bool, ROOM: 
         if LUMPS:
             lumped = team_sum(lumped)
             if leader() and lumped != 0:
-                place = _position(C, row, row, -1)
+                place = position(C, row, row, -1)
                 if place >= 0:
                     sums[place] += lumped
             sync()
@@ -104,6 +118,16 @@ def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: _Places, LUMPS: bool, ROOM: 
             for place in lanes(0, size):
                 C.vals[first + place] = sums[place]
             sync()
+
+
+def find_places(A: Any, B: Csr, C: Csr, owned: int = 0, ghosts: Array = None) -> Places:
+    n, longest = C.n_rows, longest_row(C)
+    _count_terms(n, A, B.graph, counts := empty(n, np.int64))
+    first, terms = scan(counts, np.int64)
+    plan = Places(first, empty(terms, place_type(longest)), longest)
+    columns = (B.n_cols, C.start) if ghosts is None else (owned, ghosts)
+    _look_up(n, A, B.graph, C.graph, *columns, plan, length=4 * B.length)
+    return plan
 
 
 class PlannedProduct:
@@ -114,15 +138,10 @@ class PlannedProduct:
 
     def __init__(self, A: Any, B: Csr, C: Csr, owned: int = 0, ghosts: Array = None) -> None:
         self.pattern, self.lumps, n = C.graph, ghosts is not None, C.n_rows
-        counts, longest = empty(n, np.int64), longest_row(C)
-        _count_terms(n, A, B.graph, counts)
-        first, terms = scan(counts, np.int64)
-        kind = np.min_scalar_type(longest) if longest < 2**16 else np.int32
-        self.plan = _Places(first, empty(terms, kind), longest)
-        columns = (B.n_cols, C.start) if ghosts is None else (owned, ghosts)
+        self.plan = find_places(A, B, C, owned, ghosts)
+        terms, longest = self.plan.places.size, self.plan.outside
         # The padding of a row without a diagonal entry, all zeros, has terms outside as well.
         self.lumps |= not isinstance(A, Csr)
-        _find_places(n, A, B.graph, self.pattern, *columns, self.plan, length=4 * B.length)
         self.shape: dict[str, Any] = {"length": terms / max(n, 1)}
         self.room, device = 0, current()
         if device.warp > 1:

@@ -29,6 +29,7 @@ SEQUENTIAL = (
     "amg.coarsen.greedy.",
     "amg.coarsen.ruge_stuben.",
     "amg.smooth.gauss_seidel.",
+    "amg.sparse.planned_triple.",
     "amg.coarsen.aggregates.sweep",
 )
 """The modules and kernels that a GPU refuses to run."""
@@ -90,7 +91,8 @@ def rescues(device):
 def other_methods_and_smoothers(device):
     A = amg.gallery.elasticity(3)
     modes = amg.rigid_body_modes(np.indices((3, 3, 3)).reshape(3, -1).T)
-    amg.setup(A, device=device, max_coarse=50, near_nullspace=modes, smoother="block-jacobi")
+    M = amg.setup(A, device=device, max_coarse=50, near_nullspace=modes, smoother="block-jacobi")
+    M.update(2 * A)
     A = amg.gallery.poisson5(6)
     amg.setup(A, device=device, max_coarse=20, method="aggregation", smoother="jacobi")
     amg.setup(A, device=device, max_coarse=20, block_size=2, smoother="block-jacobi")

@@ -16,7 +16,7 @@ from harness import (
     solution_error,
     whole,
 )
-from test_update import drifted
+from test_update import congruent, drifted, modes, skewed
 
 import amg
 from amg import updating
@@ -73,10 +73,29 @@ def check_an_updated_cycle_is_that_of_one_process(comm):
         assert M.device.startswith(DEVICE)
 
 
+def check_blocks_on_partitions_that_cut_nodes(comm):
+    S, rng = elasticity(7), np.random.default_rng(2)
+    second = congruent(S, 1 + 0.2 * rng.random(S.shape[0]))
+    for options, rows_a_rank in itertools.product((modes(7), None), (500, 10)):
+        rows = part_of(S.shape[0], comm, rng)
+        vectors = None if options is None else options[rows]
+        with mock.patch("amg.levels.ROWS_A_RANK", rows_a_rank):
+            A = amg.ParCSR(S[rows], comm, device=DEVICE)
+            M = amg.setup(A, max_coarse=20, near_nullspace=vectors)
+        for B in (second, second, skewed(second), S):
+            M.update(amg.ParCSR(B[rows], comm, device=DEVICE))
+            expected = B
+            for level, below in itertools.pairwise(M.levels):
+                expected = level.R.gather() @ expected @ level.P.gather()
+                assert abs(below.A.gather() - expected).max() <= 1e-12 * abs(expected).max()
+        b = np.ones(S.shape[0])
+        assert solution_error(S, M.solve(mine(A, b), fallback=False).x, b, comm) <= 1e-8
+
+
 def check_a_failure_on_one_rank_leaves_the_plans_alike(comm):
     S, b = poisson7(10), np.ones(1000)
     A = distribute(S, comm, np.random.default_rng(1))
-    M, build = amg.setup(A, max_coarse=20), updating.Galerkin
+    M, build = amg.setup(A, max_coarse=20), updating.plan_galerkin
 
     def scarce(*arguments):
         plan = build(*arguments)
@@ -84,7 +103,10 @@ def check_a_failure_on_one_rank_leaves_the_plans_alike(comm):
             raise MemoryError("no memory left")
         return plan
 
-    with raises_everywhere(comm, MemoryError, ""), mock.patch.object(updating, "Galerkin", scarce):
+    with (
+        raises_everywhere(comm, MemoryError, ""),
+        mock.patch.object(updating, "plan_galerkin", scarce),
+    ):
         M.update(A)
     assert len(set(comm.allgather(len(M._plans)))) == 1
     M.update(A)
