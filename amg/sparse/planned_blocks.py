@@ -164,7 +164,7 @@ def _multiply(
     read the same block of A and adjacent numbers of B. A team shares out the terms."""
     PARTS, SHORT = -(-C.COLS // SPAN), A.ROWS * A.COLS <= _UNROLLED
     for item in teams(n):
-        k, c = item // PARTS, item % PARTS * SPAN
+        k, c = item // PARTS, item % PARTS * SPAN if PARTS > 1 else 0
         twin = _NO_TWIN if twins is None else twins[k]
         if twin != _COPY:
             sums: Any = (
@@ -172,7 +172,7 @@ def _multiply(
                 if SPAN > 1
                 else registers(C.ROWS, cast(C.data, 0))
             )
-            for at in unroll(C.ROWS * SPAN):
+            for at in span(C.ROWS * SPAN, SPAN == 1):
                 sums[at] = cast(C.data, 0)
             first = terms.first[k]
             pairs = offset(terms.pairs, 2 * first)
@@ -193,10 +193,10 @@ def _multiply(
                         for r in unroll(A.ROWS):
                             sums[r] += A.entry(a, r, m) * factor
             block, image = C.block(k), C.block(max(twin, 0))
-            for r in unroll(C.ROWS):
-                for s in unroll(min(SPAN, C.COLS)):
+            for r in span(C.ROWS, SPAN == 1):
+                for s in span(1 if SPAN == 1 else min(SPAN, C.COLS - c), SPAN == 1):
                     total = team_sum(sums[r * SPAN + s])
-                    if leader() and (SPAN == 1 or c + s < C.COLS):
+                    if leader():
                         block[C.place(r, c + s)] = total
                         if twins is not None and twin >= 0:
                             image[C.place(c + s, r)] = conj(total) if CONJUGATE else total
