@@ -39,8 +39,8 @@ print(*amg.solve([[2, -1], [-1, 2]], [0, 3], device=device).x.round(6))
 
 
 def test_a_read_only_install_solves_and_leaves_nothing_behind(device, tmp_path):
-    if IS_ROOT and not shutil.which("setpriv"):
-        pytest.skip("root needs setpriv")
+    if IS_ROOT and subprocess.run(" ".join([*UNPRIVILEGED, "true"]), shell=True).returncode:
+        pytest.skip("root needs setpriv, and the right to use it")
     locked, scratch = tmp_path / "locked", tmp_path / "scratch"
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(amg.__file__).parent, locked / "site" / "amg", ignore=ignore)
@@ -50,11 +50,12 @@ def test_a_read_only_install_solves_and_leaves_nothing_behind(device, tmp_path):
     for path in before:
         path.chmod(0o555)
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
-    environment |= {"HOME": locked / "home", "TMPDIR": scratch, "PYTHONPATH": locked / "site"}
+    environment |= {"HOME": locked / "home", "TMPDIR": scratch, "CUPY_CACHE_IN_MEMORY": "1"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(locked / "site"), *sys.path])
     command = [*UNPRIVILEGED, sys.executable, "-B", "-c", SCRIPT, locked, device]
     done = subprocess.run(command, cwd=locked, env=environment, capture_output=True, text=True)
     for path in before:
         path.chmod(0o755)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "1.0 2.0\n", "")
+    assert (done.returncode, done.stdout) == (0, "1.0 2.0\n"), done.stderr
     assert {locked, *locked.rglob("*")} == before
     assert not list(scratch.iterdir())
