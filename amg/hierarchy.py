@@ -99,10 +99,10 @@ class Hierarchy(LinearOperator):
         old, plans = self._multigrid, dict(self._plans)
         with self._comm.guarded(), self._device.active():
             fine, dtype = with_values(old.levels[0], self._pattern, A_next)
-            if self._nullspace:
-                self._nullspace.check(fine, dtype)
+            nullspace = self._nullspace and self._nullspace.checked(fine, dtype)
             new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
         self._multigrid, self._plans, self._replays, self.dtype = new, plans, {}, dtype
+        self._nullspace = nullspace
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amg.columns import Vectors
 from amg.level import Level
+from amg.sparse.algebra import transpose
 from amg.sparse.comm import Comm
+from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Slots, Sums
+from amg.sparse.survey import row_norms
 from amg.sparse.vectors import extremes, scaled_rows
 from amg.warp import Array, conj, empty, kernel, put, teams, to_host, unroll
 
@@ -34,29 +37,48 @@ def _remove(n: int, v: Array, x: Array, slots: Slots) -> None:
             x[i * slots.K + c] -= slots.total(0, c) * v[i]
 
 
-class NullSpace:
-    """Orthonormal vectors on the device."""
+class NullSpace(NamedTuple):
+    """Orthonormal null vectors of A on the device."""
 
-    def __init__(self, basis: list[Array], comm: Comm, precision: Any) -> None:
-        self.basis, self.comm, self.precision = basis, comm, precision
+    basis: list[Array]
+    comm: Comm
+    precision: Any
+    two_sided: bool = True
+    """Whether they are null vectors of A's conjugate transpose too."""
 
     def of(self, transposed: bool) -> NullSpace:
-        """The null space of A or of its plain transpose."""
+        """The vectors for a solve with A or with its plain transpose."""
         if transposed and self.basis[0].dtype.kind == "c":
-            return NullSpace([v.conj() for v in self.basis], self.comm, self.precision)
+            return self._replace(basis=[v.conj() for v in self.basis])
         return self
 
-    def check(self, fine: Level, precision: Any) -> None:
+    def sides(self, transposed: bool) -> tuple[NullSpace | None, NullSpace | None]:
+        """What may be taken out of b, and out of x, without changing the other."""
+        space = self.of(transposed)
+        if self.two_sided:
+            return space, space
+        return (space, None) if transposed else (None, space)
+
+    def checked(self, fine: Level, precision: Any) -> NullSpace:
         """Refuse a matrix, computed in `precision`, that does not send the vectors to zero."""
-        product = Blocks(fine.A).operator(fine.A.dtype)
         tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, self.precision)))
+        if (miss := self._miss(fine.A, fine.norms.scale)) > tolerance:
+            raise ValueError(
+                f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
+                "not zero; vectors that are only smooth belong in near_nullspace"
+            )
+        if fine.symmetry == "hermitian":
+            return self._replace(two_sided=True)
+        T = transpose(fine.A, conjugate=True)
+        return self._replace(two_sided=self._miss(T, row_norms(T.local).scale) <= tolerance)
+
+    def _miss(self, A: Matrix, scale: Array) -> float:
+        """The largest entry of any A v, as a share of the terms that it sums."""
+        product, worst = Blocks(A).operator(A.dtype), 0.0
         for v in self.basis:
-            image = scaled_rows(fine.norms.scale, product.apply(empty(v.size, v.dtype), v))
-            if (miss := extremes(image, self.comm)[1] / extremes(v, self.comm)[1]) > tolerance:
-                raise ValueError(
-                    f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
-                    "not zero; vectors that are only smooth belong in near_nullspace"
-                )
+            image = scaled_rows(scale, product.apply(empty(v.size, v.dtype), v))
+            worst = max(worst, extremes(image, self.comm)[1] / extremes(v, self.comm)[1])
+        return worst
 
     def project(self, x: Array, k: int) -> Array:
         """Make k interleaved vectors orthogonal to the space, in place."""
@@ -99,6 +121,4 @@ def take_nullspace(fine: Level, given: Any, precision: Any) -> NullSpace | None:
     basis = [put(v) for v in _orthonormal(to_host(columns), A.comm).T]
     if not basis:
         return None
-    space = NullSpace(basis, A.comm, vectors.dtype)
-    space.check(fine, precision)
-    return space
+    return NullSpace(basis, A.comm, vectors.dtype).checked(fine, precision)

@@ -15,7 +15,7 @@ from amg.result import ConvergenceError, Result
 from amg.sparse.csr import double, single
 from amg.sparse.partition import Partition
 from amg.sparse.vectors import extremes, norms
-from amg.warp import Array, phase
+from amg.warp import Array, phase, to_host
 
 
 def _guess(x0: Any, rhs: Vectors, rows: Partition, dtype: np.dtype, like: np.dtype) -> Array:
@@ -45,6 +45,22 @@ def _projected(B: Array, space: NullSpace, rows: Partition) -> tuple[Array, np.n
     return kept, sizes
 
 
+def _near_one(B: Array, X: Array, largest: float, rows: Partition) -> tuple[Array, Array, float]:
+    """B and X in a unit that suits a b of extreme size. It is a power of two: no digit changes."""
+    if largest == 0 or 1e-100 < largest < 1e100:
+        return B, X, 1.0
+    unit = 2.0 ** max(math.frexp(largest)[1] - 1, -1000)
+    with np.errstate(all="ignore"):  # a guess that overflows is dropped later
+        small, X = B * (1 / unit), None if X is None else X * (1 / unit)
+    before, after = (rows.comm.max(to_host((V != 0).any(0)).astype(int)) for V in (B, small))
+    if (before > after).any():
+        raise ValueError(
+            f"b has entries of {largest:.0e}, beside which float64 cannot hold one of its columns; "
+            "change the units of the columns, or solve them one by one"
+        )
+    return small, X, unit
+
+
 def _restored(X: Array, unit: float, rows: Partition) -> Array:
     """The solution in the units of the user's b."""
     if unit == 1:
@@ -69,13 +85,9 @@ def solve(
     B = rhs.columns(double(dtype), A.dtype)
     largest = rhs.check_finite(B, A.rows)
     X = None if x0 is None else _guess(x0, rhs, A.rows, dtype, A.dtype)
-    # A power of two brings a b of extreme size near one, and changes no digit.
-    unit = 1.0 if 1e-100 < largest < 1e100 else 2.0 ** max(math.frexp(largest or 2)[1] - 1, -1000)
-    if unit != 1:
-        B, X = B * (1 / unit), None if X is None else X * (1 / unit)
-    space, sizes = nullspace and nullspace.of(controls.transpose), np.zeros((2, B.shape[1]))
-    if space:
-        B, sizes = _projected(B, space, A.rows)
+    B, X, unit = _near_one(B, X, largest, A.rows)
+    off_b, off_x = nullspace.sides(controls.transpose) if nullspace else (None, None)
+    B, sizes = _projected(B, off_b, A.rows) if off_b else (B, np.zeros((2, B.shape[1])))
     is_single = dtype == single(dtype)
     template = Job(
         None,
@@ -86,11 +98,12 @@ def solve(
         controls.atol / unit / (2**0.5 if dtype.kind != B.dtype.kind else 1),
         controls.criterion == "scaled",
         controls.maxiter,
-        project=space.project if space else None,
+        project=off_x.project if off_x else None,
     )
     work = Attempts(multigrid, B, X, controls, template)
     if callback := controls.callback:
-        work.report = lambda X: callback(rhs.answer(X * unit, dtype))
+        theirs = np.errstate(**np.geterr())(callback)  # the solve silences NumPy's warnings
+        work.report = lambda X: theirs(rhs.answer(X * unit, dtype))
     with phase("solve"), np.errstate(all="ignore"):
         outcomes = work.run()
     x = rhs.answer(B.copy() if work.X is None else _restored(work.X, unit, A.rows), dtype)

@@ -68,6 +68,19 @@ def test_a_complex_null_space(device, transpose):
     assert error(result.x, np.linalg.pinv(dense, 1e-10, True) @ b) < 1e-6
 
 
+def test_null_vectors_that_are_not_those_of_the_transpose(device):
+    A, c = sp.csr_array(MARKOV.T), noise(576)
+    M = amg.setup(on(device, neumann(24)), nullspace="constant")
+    M.update(on(device, A))
+    for result in (solve(device, A, A @ c, nullspace="constant"), M.solve(on(device, A @ c))):
+        assert error(result.x, c - c.mean()) < 1e-6 and result.removed == 0
+    result = solve(device, A, c, nullspace="constant", transpose=True)
+    assert error(A.T @ result.x, c - c.mean()) < 1e-6
+    assert result.removed > 0.5 and not result.fallbacks
+    with pytest.raises(amg.ConvergenceError, match="inconsistent"):
+        solve(device, A, c, nullspace="constant")
+
+
 def test_a_b_wholly_in_the_null_space(device):
     result = solve(device, neumann(20), np.full(400, 0.1), nullspace="constant")
     assert not result.x.any()

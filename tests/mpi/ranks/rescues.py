@@ -59,6 +59,8 @@ def check_singular_systems(comm):
     S, b = neumann(24), noise(576)
     x, _ = solved(S, b, comm, nullspace="constant")
     assert error(x, np.linalg.pinv(S.toarray(), 1e-10, True) @ b) < 1e-6
+    rows = diagonal(1 + noise(576, seed=1)) @ S
+    assert error(solved(rows, rows @ b, comm, nullspace="constant")[0], b - b.mean()) < 1e-6
     with raises_everywhere(comm, amg.ConvergenceError, "b is inconsistent"):
         solved(S, b, comm)
     with raises_everywhere(comm, amg.ConvergenceError, "below what rounding"):
