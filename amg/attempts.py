@@ -71,11 +71,12 @@ class Attempts:
         balance = self.side.balance
         checked = self.template.scaled and balance.hides_errors
         trace = balance.dominance if balance.uneven_columns else 1.0
+        template = replace(self.template, checked=checked, trace=trace, penalised=balance.extreme)
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):
             b, x = flat(self.B, part), None if from_zero else flat(self.X, part)
-            job = replace(self.template, b=b, x=x, checked=checked, trace=trace, residuals=[])
+            job = replace(template, b=b, x=x, residuals=[])
             status = self.attempt(self.multigrid, plan, job, part)
             for column, met in enumerate(job.met()):
                 verdict = "converged" if met else status

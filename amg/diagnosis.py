@@ -5,7 +5,7 @@ import numpy as np
 from amg.controls import Controls
 from amg.fallbacks import Plan
 from amg.krylov.driver import iterate
-from amg.krylov.job import Job
+from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
 from amg.side import Side
 from amg.sparse.csr import Csr, single
@@ -79,7 +79,7 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
 
 def inconsistency(share: float, projected: bool) -> str:
     advice = (
-        "nullspace does not span all of the null space of A's transpose"
+        "mend b, since nullspace does not span all of the null space of A's transpose"
         if projected
         else "mend b, or give nullspace='constant' or the null vectors to have that part removed"
     )
@@ -88,9 +88,14 @@ def inconsistency(share: float, projected: bool) -> str:
 
 def rounding(job: Job) -> str:
     if job.excess()[0] <= 1:
+        error = job.errors[0]
+        fault = "badly scaled" if job.trace < 1 else "badly scaled or ill-conditioned"
+        enough = 10 ** np.ceil(np.log10(3 * error / ERROR_SLACK))
+        accept = f"rtol={enough:.0e}" if error < 0.01 else "raise_on_failure=False"
         return (
-            f"A is so badly scaled that rounding leaves x uncertain by {job.errors[0]:.0e}, though "
-            "the residual is small; rescale the unknowns, or accept x with criterion='residual'"
+            f"A is so {fault} that rounding leaves x uncertain by {error:.0e}, though the residual "
+            "is small: some unknowns leave almost no trace in b, so a direct solver loses the "
+            f"same digits; to accept this x, pass {accept}"
         )
     wider = " or pass b in double precision" if job.dtype == single(job.dtype) else ""
     return f"the tolerance is below what rounding in {job.dtype} can reach; loosen rtol{wider}"
@@ -100,6 +105,10 @@ def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) ->
     """What is known against the matrix and the options, for a failure of no proven cause."""
     fine, balance = multigrid.levels[0], multigrid.side(controls.transpose).balance
     cg = controls.krylov == "cg"
+    given, least = multigrid.given, job.b_norms[1, 0]  # about the least that x can be
+    if job.dtype == single(job.dtype) and not 1e-36 < least < 1e34:
+        return f"x, of {least:.0e} or more, may not fit {job.dtype}; pass b in double precision"
+    blocked = any(x is not None for x in (given.block_size, given.dof_func, given.near_nullspace))
     findings = {
         "CG needs a symmetric matrix, and A is not": cg and fine.symmetry != "hermitian",
         "CG needs a symmetric cycle, and this one is not": cg and not multigrid.symmetric_cycle,
@@ -116,7 +125,8 @@ def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) ->
         "raise maxiter": status == "maxiter",
         "allow fallbacks": not controls.fallback,
         "try krylov='gmres'": controls.krylov not in ("auto", "gmres", "fgmres"),
-        "leave precision open": multigrid.given.precision in ("mixed", "single"),
-        "for a system of equations give block_size or near_nullspace": True,
+        "leave precision open": given.precision in ("mixed", "single"),
+        "for a system of equations give block_size or near_nullspace": not blocked,
     }
-    return "; ".join(text for text, holds in (findings | advice).items() if holds)
+    found = [text for text, holds in (findings | advice).items() if holds]
+    return "; ".join(found) or "the cycle does not suit A; try another method or more sweeps"

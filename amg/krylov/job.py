@@ -10,6 +10,8 @@ from amg.warp import Array
 
 SCALED_SLACK = 100
 """How much looser the tolerance on the row-scaled residual is."""
+ERROR_SLACK = 1000
+"""How much looser the tolerance on an estimate of the error is."""
 _SMALLEST, _LARGEST = 1e-250, 1e280
 
 
@@ -34,6 +36,8 @@ class Job:
     """Takes the null space out of x."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
+    penalised: bool = False
+    """Whether a few rows are all of the plain norm, so that only the scaled one sees the rest."""
     trace: float = 1.0
     """The least share that an unknown has in its own row, where that is small."""
     residuals: list[np.ndarray] = field(default_factory=list)
@@ -64,7 +68,8 @@ class Job:
         # A tolerance of zero is kept as one that only an exact x meets, so that it has ratios.
         self.tolerances = np.fmax(max(self.rtol, 1e-40), self.atol / b_norms[0])
         self.b_norms, self.bounds = b_norms, b_norms * self.tolerances
-        self.bounds[1] *= SCALED_SLACK if self.scaled else np.inf
+        slack = np.clip(1e-6 / self.tolerances, 1, SCALED_SLACK) if self.penalised else SCALED_SLACK
+        self.bounds[1] *= slack if self.scaled else np.inf
         self.bounds[:, b_norms[0] == 0] = np.inf
 
     def excess(self, norms: np.ndarray | None = None) -> np.ndarray:
@@ -73,7 +78,7 @@ class Job:
         return np.fmin(factors, np.inf)  # NaN is the worst
 
     def accurate(self) -> np.ndarray:
-        return self.errors <= np.maximum(1e-5, 1e3 * self.tolerances)
+        return self.errors <= np.maximum(1e-5, ERROR_SLACK * self.tolerances)
 
     def met(self) -> np.ndarray:
         return (self.excess() <= 1) & self.accurate()

@@ -156,6 +156,16 @@ def test_a_wild_guess(device, size):
     assert error(solve(device, A, B, size * noise(400, seed=1)).x, direct(A, B)) < 1e-6
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_huge_guess_for_a_tiny_b(device):
+    assert error(1e200 * solve(device, A, 1e-200 * B, 1e200 * B).x, direct(A, B)) < 1e-6
+
+
+def test_a_callback_keeps_the_callers_floating_point_errors(device):
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        solve(device, A, B, callback=lambda x: np.ones(1) / 0)
+
+
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_half_the_rows_are_the_identity(device, either_defaults, symmetric):
     free = diagonal(1.0 * (noise(1600) < 0.5))

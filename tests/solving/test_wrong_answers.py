@@ -29,6 +29,14 @@ def test_penalty_rows(device, either_defaults, krylov, penalty, value):
     assert error(solve(device, A, b, krylov=krylov).x, direct(A, b)) < 1e-4
 
 
+@pytest.mark.parametrize("krylov", ["cg", "gmres", "bicgstab"])
+def test_penalty_rows_in_single_precision(device, krylov):
+    A, b = penalised(30, 1e30)
+    b[30:] -= 0.5
+    result = solve(device, A.astype(np.float32), b.astype(np.float32), krylov=krylov)
+    assert error(result.x, direct(A, b)) < 1e-4
+
+
 def scaled_system(kind, n=30):
     """diag(left) K diag(right) over twelve decades, with the scales."""
     K, ones = poisson5(n), np.ones(n * n)
@@ -79,6 +87,15 @@ def test_unknowns_that_rounding_hides_are_reported(device):
     assert solve(device, A, A @ noise(900), criterion="residual").converged
 
 
+@pytest.mark.parametrize("span", [12, 13, 14])
+def test_the_tolerance_that_the_message_names_gives_a_direct_solvers_digits(device, span):
+    A, exact = poisson5(40) @ diagonal(decades(1600, span, 1)), noise(1600)
+    result = solve(device, A, A @ exact, raise_on_failure=False)
+    if not result.converged:
+        result = solve(device, A, A @ exact, rtol=float(result.cause.split("rtol=")[1]))
+    assert error(result.x, exact) < 3 * error(direct(A, A @ exact), exact)
+
+
 def test_a_small_badly_scaled_system(device):
     K, left, right = scaled_system("both", 8)
     result = solve(device, diagonal(left) @ K @ diagonal(right), left, fallback=False)
@@ -104,6 +121,14 @@ def test_single_precision_has_its_own_floor(device):
     with pytest.raises(amg.ConvergenceError, match=r"float32.*double precision") as caught:
         solve(device, A, b, rtol=1e-9)
     assert error(caught.value.result.x, direct(A.astype(float), b)) < 1e-6
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_an_x_that_single_precision_cannot_hold_is_named(device, size):
+    A, b = (poisson5(20) / size).astype(np.float32), (noise(400) * size).astype(np.float32)
+    with pytest.raises(amg.ConvergenceError, match="may not fit float32"):
+        solve(device, A, b)
+    assert error(solve(device, A, b.astype(float)).x, direct(A.astype(float), b)) < 1e-6
 
 
 def signs(n):
@@ -191,6 +216,7 @@ def test_b_of_any_size(device, size):
         (1e-100, 1e300, {}),
         (1e100, 1e-300, {}),
         (1, np.array([1, 1e-310]), {}),
+        (1, np.array([1e200, 1e-200]), {}),
     ],
 )
 def test_what_float64_cannot_hold_is_refused(device, a_size, b_size, options):
