@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amg.krylov.frame import SIZE, measure, ratio
+from amg.krylov.frame import SIZE, measure
 from amg.nullspace import NullSpace
 from amg.side import Side
 from amg.sparse.sums import Slots, Sums
@@ -11,9 +11,14 @@ from amg.warp import Array, Program, cast, empty, kernel, teams, unroll
 
 @kernel
 def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None:
+    sizes = slots.zeros()  # read first, and without a branch later, so that the loop vectorises
+    for c in unroll(slots.K):
+        sizes[c] = slots.total(SIZE, c)
+        if sizes[c] == 0:
+            sizes[c] += 1
     for i in teams(n):
         for c in unroll(slots.K):
-            b[i * slots.K + c] = cast(b, ratio(r[i * slots.K + c] * scale[i], slots.total(SIZE, c)))
+            b[i * slots.K + c] = cast(b, r[i * slots.K + c] * scale[i] / sizes[c])
 
 
 @kernel
