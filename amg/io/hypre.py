@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .limits import require_sparse
+from .market_fast import read_table
 from .system import Stored
 from .text import Lines
 
@@ -96,12 +97,19 @@ def _read_part(path: Path, spans: list[tuple[int, int]]) -> list[np.ndarray]:
         raise ValueError(f"part {path.name}: {error}") from None
 
 
+def _table(lines: Lines, width: int) -> np.ndarray:
+    count = sum(block.count(b"\n") for block in lines.blocks())
+    if (whole := read_table(lines, width, count)) is not None:
+        return whole
+    tables = [np.empty((0, width))]
+    for block in lines.blocks():
+        tables.append(lines.parse(block, width, sum(map(len, tables))))
+    return np.concatenate(tables)
+
+
 def _entries(lines: Lines, spans: list[tuple[int, int]]) -> list[np.ndarray]:
     first, last = _header(lines)[:2]
-    tables = [np.empty((0, len(spans) + 1))]
-    for block in lines.blocks():
-        tables.append(lines.parse(block, len(spans) + 1, sum(map(len, tables))))
-    table = np.concatenate(tables)
+    table = _table(lines, len(spans) + 1)
     rows = lines.indices(table[:, 0], "row", first, last, 0).astype(np.int64)
     # No count is stored, but hypre writes rows in order, so a cut file lacks its last row.
     if last >= first and last not in rows:

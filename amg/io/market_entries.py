@@ -25,8 +25,8 @@ def read_entries(lines: Lines, shape: tuple[int, ...], field: str, count: int) -
     return entries
 
 
-def _tables(lines: Lines, width: int, count: int) -> Iterator[np.ndarray]:
-    if (whole := read_table(lines, width, count)) is not None:
+def _tables(lines: Lines, indices: int, width: int, count: int) -> Iterator[np.ndarray]:
+    if indices and (whole := read_table(lines, width, count)) is not None:
         yield from (whole[start : start + _STEP] for start in range(0, count, _STEP))
         return
     done = 0
@@ -40,7 +40,7 @@ def _read_any(lines: Lines, shape: tuple[int, ...], width: int, count: int) -> l
     indices = [np.empty(count, index) for _ in shape]
     values = np.empty((count, width))
     done = 0
-    for table in _tables(lines, len(shape) + width, count):
+    for table in _tables(lines, len(shape), len(shape) + width, count):
         stop = done + len(table)
         if stop > count:
             lines.fail(count, f"more entries than the {count} that the header promises")

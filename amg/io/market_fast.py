@@ -10,8 +10,6 @@ import numpy as np
 from .plain import count_plain_lines
 from .text import Lines
 
-_ONE_A_LINE = bytes.maketrans(b" \t\r", b"\n\n\n")
-
 
 def read_plain(
     lines: Lines, shape: tuple[int, ...], width: int, count: int
@@ -21,7 +19,8 @@ def read_plain(
         return None
     field = ("pattern", "real", "complex")[width]
     layout, sizes = ("coordinate", (*shape, count)) if shape else ("array", (count, 1))
-    found = _parsed(f"{layout} {field}", sizes, _checked(lines, len(shape), width, count))
+    blocks = _checked(lines, len(shape), width, count)
+    found = _parsed(f"{layout} {field}", sizes, blocks if shape else map(_keeps_its_zeros, blocks))
     if found is None:
         return None
     return [found.row, found.col, found.data] if shape else [found.ravel()]
@@ -31,9 +30,20 @@ def read_table(lines: Lines, width: int, count: int) -> np.ndarray | None:
     """The same with every number taken as a decimal, as `numpy.savetxt` writes indices."""
     if not count:
         return None
-    blocks = (block.translate(_ONE_A_LINE) for block in _checked(lines, 0, width, count))
+    blocks = map(_one_a_line, _checked(lines, 0, width, count))
     found = _parsed("array real", (count * width, 1), blocks)
     return None if found is None else found.reshape(count, width)
+
+
+def _keeps_its_zeros(block: bytes) -> bytes:
+    if re.search(rb"-0\.0\s", block):
+        raise ValueError("SciPy adds a dense array's values to zeros, which loses this sign")
+    return block
+
+
+def _one_a_line(block: bytes) -> bytes:
+    text = np.frombuffer(block, np.uint8)
+    return (text - (text <= ord(" ")) * (text - ord("\n"))).tobytes()
 
 
 def _parsed(kind: str, sizes: tuple[int, ...], blocks: Iterator[bytes]) -> Any:
@@ -60,8 +70,7 @@ def _checked(lines: Lines, indices: int, width: int, count: int) -> Iterator[byt
             text = np.frombuffer(block, np.uint8)
             block = (text + (text | 0x20 == ord("d"))).tobytes()
         found = count_plain_lines(block, indices, width)
-        # SciPy adds a dense array's values to zeros, which loses the sign of a zero.
-        if found is None or found > count or (not indices and re.search(rb"-0\.0\s", block)):
+        if found is None or found > count:
             raise ValueError("not plain")
         count -= found
         if b"+" in block:  # SciPy takes only some; each is a sign, and so as good as a zero
