@@ -90,8 +90,14 @@ class MultilevelSolver(Hierarchy):
         M, missed = self.aspreconditioner(cycle), None
         controls = {"rtol": tol, "maxiter": maxiter, "krylov": _krylov(accel), "callback": callback}
         last: deque[Any] = deque(maxlen=1)
+
+        def remember(x: Any) -> None:
+            last.append(x)
+            if callback:
+                callback(x)
+
         if maxiter in _FEW_STEPS:
-            controls["callback"] = lambda x: (last.append(x), callback and callback(x))
+            controls["callback"] = remember
         try:
             result = Hierarchy.solve(M, b, x0, **controls)
         except ConvergenceError as error:
