@@ -1,5 +1,6 @@
 """These tests run on any number of ranks; `test_ranks.py` starts them on four."""
 
+import gc
 import importlib
 import os
 
@@ -19,7 +20,10 @@ def PETSc(request):
     alone = all("petsc" in argument for argument in request.config.args)
     load = importlib.import_module if os.getenv("CI") == "true" and alone else pytest.importorskip
     module = load("petsc4py.PETSc")
+    # A collection while a context's exception passes through petsc4py loses it, or crashes.
+    gc.disable()
     yield module
+    gc.enable()
     forget(module.Options())
     module.garbage_cleanup()
 
