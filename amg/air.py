@@ -3,7 +3,6 @@
 from typing import Any
 
 from amg import classical
-from amg.coarsen.hubs import find_hubs
 from amg.coarsen.strength import strength
 from amg.interp.air import restriction
 from amg.level import Level, Transfer
@@ -38,7 +37,7 @@ def transfer(level: Level) -> Transfer:
     with phase("strength"):
         test, S = strength(A, diagonal, options.theta, options.max_row_sum, funcs, absolute=True)
     with phase("splitting"):
-        _, splitting = classical.split(level, options, S, find_hubs(A))
+        _, splitting = classical.split(level, options, S, classical.hubs_of(level))
     with phase("interpolation"):
         P = classical.interpolation(level, options, test, S, splitting, splitting)
     with phase("restriction"):

@@ -6,7 +6,7 @@ from typing import Any
 from amg import defaults
 from amg.coarsen.aggressive import coarsen_again
 from amg.coarsen.greedy import greedy, greedy_again
-from amg.coarsen.hubs import Hubs, find_hubs
+from amg.coarsen.hubs import NO_HUBS, Hubs, find_hubs, is_regular
 from amg.coarsen.pmis import pmis
 from amg.coarsen.ruge_stuben import hmis, ruge_stuben
 from amg.coarsen.splitting import Splitting
@@ -27,7 +27,7 @@ _POOR_SWEEP = 0.75
 
 
 def transfer(level: Level) -> Transfer:
-    A, hubs = level.A, find_hubs(level.A)
+    A, hubs = level.A, hubs_of(level)
     options = defaults.for_coarsening(level, bool(hubs))
     with phase("strength"):
         funcs = level.traits.get("funcs")
@@ -45,6 +45,12 @@ def transfer(level: Level) -> Transfer:
         R = transpose(P, level.symmetry != "symmetric", counted=True)
     traits = {name: splitting.restrict(values) for name, values in level.traits.items()}
     return Transfer(P, R, traits, splitting.points, options)
+
+
+def hubs_of(level: Level) -> Hubs:
+    if not level.depth:
+        level.regular = is_regular(level.A)
+    return NO_HUBS if level.regular else find_hubs(level.A)
 
 
 def split(level: Level, options: Any, S: Matrix, hubs: Hubs) -> tuple[Splitting, Splitting]:

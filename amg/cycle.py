@@ -12,12 +12,10 @@ from amg.smooth.scaling import restriction_scales
 from amg.smooth.smoother import System
 from amg.sparse.algebra import transpose
 from amg.sparse.matrix import Matrix
-from amg.sparse.row_products import in_runs
 from amg.sparse.spmv import Blocks, Operator
-from amg.sparse.storage import Scaling
 from amg.sparse.sums import Dot
 from amg.sparse.vectors import combine
-from amg.warp import Array, empty
+from amg.warp import Array, current, empty
 
 
 class Stage(NamedTuple):
@@ -32,7 +30,7 @@ class Stage(NamedTuple):
 
 def _in_runs(A: Matrix, blocks: Blocks) -> bool:
     """Whether vector instructions apply A on every rank that has rows."""
-    fast = blocks.layout.repeats and in_runs(blocks.layout.store(Scaling(), A.dtype))
+    fast = current().warp == 1 and blocks.layout.spacing
     return not A.comm.max(int(A.rows.owned > 0 and not fast))
 
 

@@ -33,6 +33,8 @@ class Level:
     """What the solve phase has learnt of A's pattern, for an update to use again."""
     census: Any = None
     """The `Census` of the finest level, once the defaults have asked for it."""
+    regular: bool = False
+    """Whether the finest level is known to be a mesh, so that no level has hubs."""
     seconds: float = 0.0
     """What making the next level took, without waiting for a GPU's last kernel."""
 

@@ -38,6 +38,7 @@ def build_levels(level: Level) -> list[Level]:
         A = moved(A, ranks, ranks)
         level.seconds = time.perf_counter() - start
         norms = row_norms(A.local)
-        level = Level(A, norms, level.symmetry, len(levels), options, traits, census=level.census)
+        known = {"census": level.census, "regular": level.regular}
+        level = Level(A, norms, level.symmetry, len(levels), options, traits, **known)
         levels.append(level)
     return levels

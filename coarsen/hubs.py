@@ -65,13 +65,25 @@ class Hubs(NamedTuple):
         return S, states
 
 
+NO_HUBS = Hubs(None)
+
+
+def _longest(A: Matrix) -> int:
+    # A padded form knows its longest row, which saves a GPU the wait.
+    known = A.readable.cols.LENGTH if isinstance(A.readable, Ell) else longest_row(A.local)
+    return A.comm.max(int(known))
+
+
+def is_regular(A: Matrix) -> bool:
+    """Whether the rows are as alike as those of a mesh, in whose coarsening no hub arises."""
+    return _longest(A) <= 10 + 2 * A.nnz // max(A.rows.total, 1)
+
+
 def find_hubs(A: Matrix) -> Hubs:
     """Collective."""
     local, longest = A.local, hub_length(A)
-    # A padded form knows its longest row, which saves a GPU the wait.
-    known = A.readable.cols.LENGTH if isinstance(A.readable, Ell) else longest_row(local)
-    if A.comm.max(int(known)) <= longest:
-        return Hubs(None)
+    if _longest(A) <= longest:
+        return NO_HUBS
     flags = empty(local.n_cols, np.uint8)
     _mark(local.n_rows, local, longest, flags)
     A.halo.update(flags)

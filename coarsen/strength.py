@@ -44,7 +44,7 @@ class Strength(NamedTuple):
 
     def reading(self, A: Matrix) -> "Strength":
         """The test for a kernel that needs only `entries` and `steps` of its matrix."""
-        return self._replace(A=A.readable)
+        return Strength(A.readable, *self[1:])
 
     def alike(self, i: int, j: int) -> bool:
         return self.funcs is None or self.funcs[i] == self.funcs[j]

@@ -6,6 +6,7 @@ a row that then finds no room is listed and built again with more.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +26,7 @@ from amg.warp import (
     kernel,
     leader,
     lockstep,
+    nothing,
     prefix_count,
     read,
     tally,
@@ -152,6 +154,14 @@ def table_width(capacity: int, work: Work, n: int) -> int:
     return min(32, 1 << math.ceil(math.log2(max(capacity / slots_a_lane, 0.8 * work.run, 4))))
 
 
+@functools.cache
+def _fast_tables(dtype: np.dtype, capacity: int, width: int) -> tuple[FastTables, dict[str, int]]:
+    while (fast := FastTables.of(dtype, capacity, width)).bytes_each * 32 > 44_000 * width:
+        width *= 2
+    teams = 1 << max(0, (24_000 // fast.bytes_each).bit_length() - 1)
+    return fast, {"width": width, "group": min(256, max(32, teams * width))}
+
+
 class _Assembly:
     def __init__(
         self, recipe: Recipe, hook: Hook | None, n_cols: int, dtype: Any, work: Work, kept: bool
@@ -169,10 +179,7 @@ class _Assembly:
             tables = RoomyTables.allocate(workers, self.dtype, capacity, None)
             return tables, {"width": 32, "group": 32, "groups": workers}
         width = device.forced_width or table_width(capacity, self.work, n)
-        while (fast := FastTables.of(self.dtype, capacity, width)).bytes_each * 32 > 44_000 * width:
-            width *= 2
-        teams = 1 << max(0, (24_000 // fast.bytes_each).bit_length() - 1)
-        return fast, {"width": width, "group": min(256, max(32, teams * width))}
+        return _fast_tables(self.dtype, capacity, width)
 
     def attempt(
         self, n: int, rows: _Rows, capacity: int, matrix: Csr, used: int, room: int
@@ -192,6 +199,9 @@ class _Assembly:
         entries = n * min(work.terms / 3 + 10, work.most, self.n_cols)
         if n < FEW_ROWS if lanes else entries < 2**17:
             return roomy, entries
+        if lanes and n < 32 * FEW_ROWS and work.terms < 14 and not work.columns:
+            # A generous table costs so few short rows less than a sample would.
+            return NARROW_TABLE, entries
         if work.columns and work.most < math.inf:
             return work.columns if lanes else roomy, n * work.most
         count = min(n, _SAMPLE if lanes else max(64, min(_SAMPLE, n // 64)))
@@ -228,7 +238,7 @@ def assemble(
         bounds = empty if rows is None else zeros
         start, stop = bounds(shape[0], np.int32), bounds(shape[0], np.int32)
         # Until there is room, any array of the right type will do.
-        cols, vals, nnz, used = start, None if graph else empty(0, dtype), 0, 0
+        cols, vals, nnz, used = start, None if graph else nothing(dtype), 0, 0
     else:
         start, stop, cols, vals, _, nnz = onto
         used = cols.size

@@ -14,7 +14,7 @@ from amg.sparse.partition import Numbering, Partition
 from amg.sparse.scan import nonzero
 from amg.sparse.selection import submatrix
 from amg.sparse.stacking import renumber_ghosts
-from amg.warp import Array, empty, kernel, leader, put, team_any, teams, to_host, zeros
+from amg.warp import Array, empty, kernel, leader, nothing, put, team_any, teams, to_host, zeros
 
 NO_GHOSTS = np.empty(0, np.int64)
 _IDLE = Halo(Partition.of(0, SELF), NO_GHOSTS)
@@ -124,7 +124,7 @@ class Matrix:
 
     @cached_property
     def numbering(self) -> Numbering:
-        ghosts = put(self.ghosts) if self.ghosts.size else empty(0, np.int64)
+        ghosts = put(self.ghosts) if self.ghosts.size else nothing(np.int64)
         columns = self.columns
         return Numbering(np.int64(columns.first), columns.owned, ghosts, np.int64(columns.total))
 

@@ -32,6 +32,7 @@ from amg.warp import (
 
 _MOST = 160
 _SAMPLE = 512
+_SAMPLED_FROM = 2**19  # rows, for which a vain pass costs more than a sample
 
 
 class Patterns(NamedTuple):
@@ -112,13 +113,15 @@ def find_patterns(A: Csr, scale: Array, columns_too: bool, interleaved: bool) ->
     n = A.n_rows
     for rows, factors in ((A, scale), (A.graph, None))[: 1 + columns_too]:
         found = Patterns(empty(n, np.uint8), zeros(PATTERNS, np.int32), rows.vals is not None)
-        count, stride = counters(2 + PATTERNS), max(3, n // _SAMPLE | 1)
-        _classify(n // stride, stride, rows, factors, found, count, None, length=A.length)
-        if (sampled := read(count))[0] <= _MOST:
+        count, stride, ids = counters(2 + PATTERNS), max(3, n // _SAMPLE | 1), None
+        if interleaved or n > _SAMPLED_FROM:
+            _classify(n // stride, stride, rows, factors, found, count, None, length=A.length)
+            if (sampled := read(count))[0] > _MOST:
+                continue
             ids = put((-sampled[2:]).argsort().argsort(), np.uint8) if interleaved else None
-            _classify(n, 1, rows, factors, found, count, ids, length=A.length)
-            if read(count)[0] <= _MOST:
-                return found
+        _classify(n, 1, rows, factors, found, count, ids, length=A.length)
+        if read(count)[0] <= _MOST:
+            return found
     return None
 
 

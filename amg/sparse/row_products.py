@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amg.sparse.csr import Csr
-from amg.sparse.ell import Ell
+from amg.sparse.ell import Ell, Plane
 from amg.warp import (
     VECTOR,
     Array,
@@ -14,7 +14,6 @@ from amg.warp import (
     add_products,
     aligned,
     cast,
-    current,
     first_item,
     lane,
     last_item,
@@ -116,12 +115,10 @@ class Runs(NamedTuple):
                 yield row, sums[row - base]
 
 
-def in_runs(M: Any) -> Runs | None:
-    """M as `Runs`, where the device and the matrix lend themselves to it."""
-    if current().warp > 1 or not isinstance(M, Ell) or M.vals.ids is None or M.dtype.kind == "c":
-        return None
-    tiles = M.cols.ids[: M.n_rows & -VECTOR].reshape(-1, VECTOR)[::7]
-    reach = int(np.abs(M.cols.data).max())
-    if not tiles.size or 8 * reach > M.n_rows or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
-        return None
-    return Runs(M, reach)
+def reach_of(cols: Plane) -> int:
+    """That of `Runs` on these patterns, or 0 where they do not lend themselves to it."""
+    n = cols.ids.size
+    tiles, reach = cols.ids[: n & -VECTOR].reshape(-1, VECTOR)[::7], int(np.abs(cols.data).max())
+    if not tiles.size or 8 * reach > n or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
+        return 0
+    return max(reach, 1)

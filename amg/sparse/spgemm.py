@@ -50,15 +50,15 @@ class _Triple(NamedTuple):
         RA.clear()
 
 
-def product_work(A: Any, B: Csr) -> Work:
+def product_work(A: Any, B: Csr, most: float = math.inf) -> Work:
     terms = mean_length(A) * B.length
-    return Work(terms, B.length, alone=terms <= 14 or isinstance(A, Ell | Masked))
+    return Work(terms, B.length, most, alone=terms <= 14 or isinstance(A, Ell | Masked))
 
 
 def multiply(A: Any, B: Csr, hook: Hook | None = None, most: float = math.inf) -> Csr:
     """A B, where `hook` leaves at `most` so many entries of each row."""
-    work = product_work(A, B)._replace(most=most)
-    dtype = np.result_type(A.dtype, B.dtype)
+    work = product_work(A, B, most)
+    dtype = np.promote_types(A.dtype, B.dtype)
     return assemble(Product(A, B), (A.n_rows, B.n_cols), dtype, work, hook)
 
 

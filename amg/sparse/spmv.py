@@ -9,9 +9,10 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
-from amg.sparse.row_products import Runs, in_runs, row_of, row_products
+from amg.sparse.row_products import Runs, row_of, row_products
 from amg.sparse.selection import first_columns, submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
+from amg.sparse.strands import STRANDS, Strands
 from amg.sparse.sums import Dot
 from amg.warp import (
     Array,
@@ -40,6 +41,16 @@ def _items(n: int, M: Any, x: Array, y: Array) -> Iterator[tuple[int, Scalar]]:
             yield item, None
 
 
+def _places(M: Any, row: int, K: int) -> Iterator[tuple[int, int]]:
+    """Each sum that a lane holds, and its place in the vectors, counted from the row's first."""
+    if isinstance(M, Strands):
+        for s, shift in M.rows(row):  # noqa: UP028
+            yield s, shift
+    else:
+        for r in unroll(K):
+            yield r, r
+
+
 @kernel
 def _apply(
     n: int,
@@ -58,27 +69,30 @@ def _apply(
     if dot is not None:
         w, slots, slot = dot
         terms = registers(K, cast(slots.totals, 0))
+    SUMS = STRANDS if isinstance(M, Strands) else K
     for item, known in _items(n, M, x, y):
-        row = pick(rows, item)
-        own, products = registers(K, cast(y, 0)), registers(K, cast(y, 0))
+        row = M.first_row(item) if isinstance(M, Strands) else pick(rows, item)
+        own, products = registers(SUMS, cast(y, 0)), registers(SUMS, cast(y, 0))
         # Loaded first, so that they are on their way while the row is.
-        for r in unroll(K):
+        for r, at in _places(M, row, K):
             if b is not None:
-                own[r] = cast(y, beta) * row_of(b, row, K, WIDE)[r]
+                own[r] = cast(y, beta) * row_of(b, row, K, WIDE)[at]
             if alpha is not None:
-                own[r] += cast(y, alpha) * row_of(x, row, K, WIDE)[r]
-        if known is None:
+                own[r] += cast(y, alpha) * row_of(x, row, K, WIDE)[at]
+        if isinstance(M, Strands):
+            M.products(row, x, products, y)
+        elif known is None:
             row_products(M, item, x, products, K, WIDE)
         else:
             products[0] = known
-        for r in unroll(K):
+        for r in unroll(SUMS):
             own[r] += cast(y, gamma) * team_sum(products[r])
         if leader():
             if dot is not None:
-                for r in unroll(K):
-                    terms[r] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[r])) * own[r]
-            for r in unroll(K):
-                row_of(y, row, K, WIDE)[r] = own[r]
+                for r, at in _places(M, row, K):
+                    terms[r % K] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * own[r]
+            for r, at in _places(M, row, K):
+                row_of(y, row, K, WIDE)[at] = own[r]
     if dot is not None:
         slots.deposit(slot, terms)
 
@@ -128,9 +142,12 @@ class Border:
 
 
 class Operator:
-    def __init__(self, owned: Csr | Ell, n: int, length: float, border: Border | None) -> None:
+    def __init__(
+        self, owned: Csr | Ell, n: int, length: float, border: Border | None, runs: Any = None
+    ) -> None:
         self.owned, self.n, self.length, self.border = owned, n, length, border
-        self.runs = in_runs(owned)
+        self.runs: Runs | Strands | None = runs
+        """A faster form of `owned` for one vector."""
         self._shape: dict[str, Any] = {
             "length": length,
             "width": int(isinstance(owned, Ell)),
@@ -161,9 +178,8 @@ class Operator:
         M = self.runs if self.runs and k == 1 else self.owned
         wide = _is_wide(k, x, b, y, dot and dot.w)
         args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k), wide)
-        groups = _apply(
-            self.n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128})
-        )
+        n = M.items if isinstance(M, Strands) else self.n
+        groups = _apply(n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128}))
         if self.border and exchange:
             self.border.add(exchange, y, float(gamma), k)
             if dot:
@@ -195,4 +211,5 @@ class Blocks:
         scaling = Scaling(left, right)
         border = self.border and self.border.scaled(scaling, dtype)
         stored = self.layout.store(scaling, dtype)
-        return Operator(stored, self.owned.n_rows, self.owned.length, border)
+        runs = self.layout.for_one_vector(stored)
+        return Operator(stored, self.owned.n_rows, self.owned.length, border, runs)

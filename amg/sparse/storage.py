@@ -1,5 +1,6 @@
 """Compact forms of a local matrix for the solve phase, where time is bytes moved."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import PATTERNS, SHORT, Ell, Plane
 from amg.sparse.matrix import Matrix
 from amg.sparse.patterns import Patterns, find_patterns, still_repeat
+from amg.sparse.row_products import Runs, reach_of
+from amg.sparse.strands import Strands, stride_of
 from amg.warp import (
     Array,
     Const,
@@ -161,6 +164,19 @@ class Layout:
     def repeats(self) -> bool:
         """Whether reading the matrix costs next to nothing."""
         return bool(self.patterns and self.patterns.with_values)
+
+    @cached_property
+    def spacing(self) -> int:
+        """The reach of `Runs` on a CPU, or the stride of `Strands` on a GPU; 0 for neither."""
+        if not (self.repeats and self._cols) or self.A.dtype.kind == "c":
+            return 0
+        return (stride_of if current().warp > 1 else reach_of)(self._cols)
+
+    def for_one_vector(self, stored: Any) -> Runs | Strands | None:
+        """A faster way to apply what `store` gave, if there is one."""
+        if not self.spacing:
+            return None
+        return Strands(stored, self.spacing) if current().warp > 1 else Runs(stored, self.spacing)
 
     def _plane(self, patterns: Patterns | None, scaling: Scaling | None, dtype: Any) -> Plane:
         n, ids, models = (PATTERNS, *patterns[:2]) if patterns else (self.A.n_rows, None, None)

@@ -58,12 +58,13 @@ def build(kernel: Kernel, args: tuple[Any, ...], shape: Shape, arch: str) -> tup
     lines = [f"def {kernel.name}_({', '.join(names)}):"]
     lines += [f"    {name} = int32({name}_wide)" for name in narrow]
     source = "\n".join([*lines, *lowering.lines, ""])
+    recipe = source, parameters, shape, teamwork.spend_registers in lowering.inlined
 
     def make() -> bytes:
-        return cupy_words.compile_cubin(cupy_words.transpile(source, parameters, shape), arch)
+        return cupy_words.compile_cubin(cupy_words.transpile(*recipe), arch)
 
     layout = "".join("d" if p[1:] == ("float64", False) else "q" for p in parameters)
-    key = cache.digest(source, repr((parameters, shape, arch)), _toolchain())
+    key = cache.digest(repr(recipe), arch, _toolchain())
     with cache.entry(kernel.name, f"{kernel.name}_{key}.cubin", make) as path:
         return path, bool({teamwork.group_sum, teamwork.tally_max} & lowering.inlined), layout
 

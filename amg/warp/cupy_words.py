@@ -137,8 +137,11 @@ def _words(shape: Shape) -> dict[str, Any]:
     }
 
 
-def transpile(source: str, parameters: list[tuple[str, str, bool]], shape: Shape) -> str:
-    """CUDA source for the one function that `source` defines."""
+def transpile(
+    source: str, parameters: list[tuple[str, str, bool]], shape: Shape, spends: bool = False
+) -> str:
+    """CUDA source for the one function that `source` defines. One that `spends` registers may
+    take 64 of them."""
     filename = f"<kernel {hash(source)}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
     defined: dict[str, Any] = {}
@@ -150,7 +153,8 @@ def transpile(source: str, parameters: list[tuple[str, str, bool]], shape: Shape
         else _cuda_types.Scalar("int64" if dtype == "int32" else dtype)
         for _, dtype, is_array in parameters
     ]
-    attributes = ['extern "C"', "__global__", f"__launch_bounds__({shape.group})"]
+    bounds = f"{shape.group}, {1024 // shape.group}" if spends else shape.group
+    attributes = ['extern "C"', "__global__", f"__launch_bounds__({bounds})"]
     code = _compile.transpile(*defined.values(), attributes, "cuda", types, _cuda_types.void).code
     # Its headers would take ten times as long to compile as the kernel does.
     code = code.split("\n", 1)[1]

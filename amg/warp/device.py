@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -139,6 +140,16 @@ def to_host(array: Array) -> np.ndarray:
 
 def empty(size: int, dtype: Any) -> Array:
     return _current.get().empty(size, dtype)
+
+
+def nothing(dtype: Any) -> Array:
+    """An array without entries, for an argument that a kernel will not read."""
+    return _nothing(_current.get().xp, dtype)
+
+
+@functools.cache
+def _nothing(xp: Any, dtype: Any) -> Array:
+    return xp.empty(0, dtype)
 
 
 def zeros(size: int, dtype: Any) -> Array:

@@ -34,9 +34,11 @@ def select(
     """
     if isinstance(name, Device):
         return name
-    if name is None:
-        name = f"cuda:{array.device.id}" if on_gpu(array) else "cpu"
-    if name == "cpu":
+    if name is None and on_gpu(array):
+        from amg.warp.cuda import Cuda
+
+        return Cuda(array.device.id)
+    if name in (None, "cpu"):
         return Cpu(share)
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", str(name))):
         raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:<number>', not {name!r}")

@@ -35,6 +35,11 @@ def cast(array: Array, value: Scalar) -> Scalar:
     return array.dtype.type(value)
 
 
+def spend_registers() -> None:
+    """Have a GPU keep more loads on their way in each thread, though fewer threads then fit."""
+    return
+
+
 def lane() -> int:
     return 0 if width() == 1 else thread() & (width() - 1)
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from support import as_matrix, assert_close, noise, ragged
 
 from amg import gallery
-from amg.sparse import storage
+from amg.sparse import storage, strands
 from amg.sparse.comm import SELF
 from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Dot, Sums
@@ -75,3 +75,26 @@ def test_columns_take_16_bits_where_they_fit(lanes, monkeypatch, reach, kind):
     if lanes.warp > 1:
         assert operator.owned.cols.dtype == kind
     assert_close(operator.apply(empty(n, np.float64), put(x)), A @ x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("make", [gallery.poisson5, one_sided])
+@pytest.mark.parametrize("side", [32, 34, 37])
+def test_strands_of_equal_rows(lanes, monkeypatch, make, side, dtype):
+    if lanes.warp == 1:
+        pytest.skip("a CPU has runs")
+    monkeypatch.setattr(storage, "FEWEST_ROWS", 8)
+    monkeypatch.setattr(strands, "FEWEST_ROWS", 8)
+    monkeypatch.setattr(strands, "_SAMPLE", 8)
+    monkeypatch.setattr(strands, "_SUITED", 0.3)
+    A, n = sp.lil_array(make(side)), side**2
+    A[n - 5, n - 5] = A[n // 2 + 7, n // 2 + 7] = 9
+    A = sp.csr_array(A)
+    scale, b, x = 1 / abs(A).sum(1), noise(n, dtype, 1), noise(n, dtype)
+    operator = Blocks(as_matrix(A), put(scale)).operator(dtype, put(scale))
+    assert operator.runs.stride == side
+    y, sums = put(b.copy()), Sums(1, np.dtype(np.float64), SELF, 1)
+    operator.apply(y, put(x), y, alpha=0.7, beta=0.3, gamma=-2, dot=Dot(put(b), sums, 0))
+    expected = 0.7 * x + 0.3 * b - 2 * scale * (A @ x)
+    assert_close(y, expected, dtype)
+    assert_close(sums.read().ravel(), [b @ expected], dtype)

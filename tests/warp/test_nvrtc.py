@@ -6,11 +6,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import ragged, scattered
+from support import as_matrix, ragged, scattered
 
 import amg
 from amg.smooth.elimination import Elimination
-from amg.sparse import rowwise, storage
+from amg.sparse import rowwise, storage, strands
 from amg.sparse.comm import SELF
 from amg.sparse.halo import Halo
 from amg.sparse.localising import global_arrays, localised
@@ -18,7 +18,9 @@ from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import scan
 from amg.sparse.selection import first_columns
+from amg.sparse.spmv import Blocks
 from amg.sparse.stacking import stack
+from amg.sparse.sums import Dot, Sums
 from amg.warp.arguments import Variants
 from amg.warp.emulator import Emulator
 from amg.warp.kernel import KERNELS
@@ -120,6 +122,11 @@ def pieces_of_large_and_distributed_runs(device):
         arrays = np.arange(7), np.arange(6), np.ones(6)
         global_arrays(A := localised(*arrays, rows, rows, "A"))
         rowwise.row_sums(A), rowwise.diagonal(A)
+        with mock.patch.multiple(strands, FEWEST_ROWS=0, _SAMPLE=2, _SUITED=-1):
+            x = np.ones(1024)
+            operator = Blocks(as_matrix(amg.gallery.poisson5(32)), x).operator(float, x)
+            assert operator.runs
+            operator.apply(x.copy(), x, x, alpha=1.0, dot=Dot(x, Sums(1, float, SELF), 0))
         for dtype in (float, complex):
             Elimination(scattered(np.eye(3, dtype=dtype)), np.ones(3, dtype), 1e-11, 1e10)
         halo = Halo(Partition.of(6, SELF), np.array([1, 2]))
