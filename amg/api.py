@@ -18,6 +18,8 @@ def setup(A: Any, *, device: str | None = None, **keywords: Any) -> Hierarchy:
     Work happens where A is, unless `device` is "cpu", "cuda" or "cuda:<number>".
     """
     with comm_of(A).agreeing():
+        if name := next((name for name in keywords if name in controls.NAMES), None):
+            raise TypeError(f"{name} is an argument of M.solve and amg.solve, not of amg.setup")
         checked = Options.from_keywords(keywords)
     return Hierarchy(A, checked, device)
 

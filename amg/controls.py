@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from amg import options
 from amg.options import check_choice, check_number, nearest
 
 Krylov = Literal["auto", "cg", "gmres", "fgmres", "bicgstab", "none"]
@@ -47,6 +48,8 @@ class Controls:
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Controls":
         for name in keywords:
+            if name in options.NAMES:
+                raise TypeError(f"{name} is an option of amg.setup and amg.solve, not of M.solve")
             if name not in NAMES:
                 raise TypeError(f"unknown argument {name!r}; {nearest(name, NAMES)}")
         return cls(**keywords)

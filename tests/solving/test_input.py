@@ -227,3 +227,10 @@ def spoilt(array, value):
 def test_bad_input_is_named(device, arguments, keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         amg.solve(*arguments, device=device, **keywords)
+
+
+def test_a_keyword_of_the_other_call_is_sent_there(device):
+    with pytest.raises(TypeError, match=r"rtol is an argument of M\.solve"):
+        amg.setup(A, device=device, rtol=1e-3)
+    with pytest.raises(TypeError, match=r"theta is an option of amg\.setup"):
+        amg.setup(A, device=device).solve(B, theta=0.5)
