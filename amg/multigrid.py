@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from amg import defaults
+from amg import defaults, stability
 from amg.equilibration import balance_of, check_range, equilibrated
 from amg.level import Level
 from amg.levels import build_levels
@@ -49,8 +49,14 @@ class Multigrid:
         with phase("survey"):
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
-        multigrid = cls(coarsen() if coarsen else build_levels(fine), given)
+        multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
+        doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)
+        if doubtful and not stability.stable(levels, multigrid.forward, stability.USELESS):
+            for level in levels:
+                level.options = replace(level.options, smoother="l1-jacobi")
+            multigrid = cls(levels, given)
+            multigrid.forward.balance = balance
         return multigrid
 
     def rebuilt(self, equilibrate: bool = False, **changes: Any) -> Multigrid:
@@ -96,8 +102,17 @@ class Multigrid:
     def side(self, transposed: bool) -> Side:
         return self.backward if transposed else self.forward
 
+    @collective_property
+    def _overflows(self) -> bool:
+        return not stability.stable(self.levels, self.forward, stability.OVERFLOWN)
+
     def operator(self, transposed: bool) -> Side:
         """The side whose cycle is `M @ r`."""
+        if self._overflows:
+            raise ValueError(
+                "the cycle overflows, since Gauss-Seidel diverges on A or on a coarse level; "
+                "set it up with smoother='l1-jacobi'"
+            )
         if not defaults.wide_operator(self.given):
             return self.side(transposed)
         return self._wide_backward if transposed else self._wide

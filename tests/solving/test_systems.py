@@ -82,8 +82,12 @@ def test_one_bad_column_does_not_spoil_the_other(device):
     assert relative_residual(A, result.x[:, 0], B[:, 0]) <= 1e-8
 
 
+def in_odd_units():
+    return poisson5(24) @ diagonal(decades(576, 6, 1))
+
+
 def test_fallbacks_serve_several_columns(device):
-    A, B = central_flow(24, 8), noise(576, 2)
+    A, B = in_odd_units(), noise(576, 2)
     result = solve(device, A, B)
     assert result.fallbacks
     assert error(result.x, direct(A, B)) < 1e-6
@@ -105,12 +109,12 @@ def test_no_fallback_replaces_a_given_option(device):
 
 
 def test_fallbacks_change_neither_the_cycle_nor_the_next_solve(device):
-    M, b = amg.setup(on(device, central_flow(24, 8))), on(device, noise(576))
+    M, b = amg.setup(on(device, in_odd_units())), on(device, noise(576))
     before, text = host(M @ b), str(M)
     first, second = M.solve(b), M.solve(b)
     assert first.fallbacks and first.fallbacks == second.fallbacks
     assert np.array_equal(host(first.x), host(second.x))
-    assert np.array_equal(host(M @ b), before, equal_nan=True)
+    assert np.array_equal(host(M @ b), before)
     assert str(M).splitlines()[:-1] == text.splitlines()[:-1]
 
 
