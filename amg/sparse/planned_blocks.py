@@ -58,7 +58,7 @@ class Nodes(NamedTuple):
 
     @classmethod
     def of(cls, owners: Partition, ghosts: np.ndarray, size: int) -> Nodes:
-        skipped = owners.first % size
+        size, skipped = int(size), owners.first % size
         owned = -(-(skipped + owners.owned) // size)
         nodes, order = np.unique(ghosts // size, return_inverse=True)
         slots = [np.arange(owners.owned) + skipped, (owned + order) * size + ghosts % size]
