@@ -4,6 +4,7 @@ python benchmarks/methods.py [--device cuda] [--elasticity N] [--advection N] [-
 
 Times are the best of the repeats, from a matrix in the device's memory to a residual of 1e-8.
 GAMG gets the same rigid-body modes, and one rank for each of our threads.
+The last two columns are for `M.update`.
 """
 
 import argparse
@@ -33,10 +34,17 @@ def advection(n: int, angle: float = np.pi / 5) -> Any:
     return amg.gallery.stencil_matrix(np.array([[0, -v, 0], [-u, u + v, 0], [0, 0, 0]]), n)
 
 
-def report(name: str, runs: list[tuple[float, float]], iterations: int, residual: float) -> None:
+def report(
+    name: str,
+    runs: list[tuple[float, float]],
+    iterations: int,
+    residual: float,
+    update: float | None = None,
+) -> None:
     setup, solve = min(runs, key=sum)
     times = f"{setup:8.4f} {solve:8.4f} {setup + solve:8.4f}"
-    print(f"{name:28} {times} {iterations:10} {residual:9.1e}", flush=True)
+    reuse = f" {update:8.4f} {min(runs)[0] / update:12.1f}" if update else ""
+    print(f"{name:28} {times} {iterations:10} {residual:9.1e}{reuse}", flush=True)
 
 
 def time_ours(name: str, A: Any, b: Any, device: str, repeats: int, **options: Any) -> None:
@@ -57,8 +65,15 @@ def time_ours(name: str, A: Any, b: Any, device: str, repeats: int, **options: A
             place.synchronize()
             runs.append((ready - start, time.perf_counter() - ready))
             del M
+        M, updates = amg.setup(matrix, **options), []
+        for _ in range(repeats + 2):  # the first two make plans
+            start = time.perf_counter()
+            M.update(matrix)
+            place.synchronize()
+            updates.append(time.perf_counter() - start)
     x = result.x if device == "cpu" else result.x.get()
-    report(name, runs[1:], result.iterations, np.linalg.norm(b - A @ x) / np.linalg.norm(b))
+    residual = np.linalg.norm(b - A @ x) / np.linalg.norm(b)
+    report(name, runs[1:], result.iterations, residual, min(updates))
 
 
 def time_gamg(n: int, repeats: int) -> None:
@@ -108,7 +123,8 @@ def main() -> None:
     if args.gamg_rank:
         time_gamg(n, args.repeats)
         return
-    print(f"{'seconds':28} {'setup':>8} {'solve':>8} {'total':>8} iterations  residual")
+    times = f"{'seconds':28} {'setup':>8} {'solve':>8} {'total':>8}"
+    print(f"{times} iterations  residual   update setup/update")
     A, b, points = elasticity(n)
     modes = amg.rigid_body_modes(points)
     time_ours("elasticity, aggregation", A, b, args.device, args.repeats, near_nullspace=modes)
