@@ -125,7 +125,9 @@ class _Blockwise:
         self.first = BlockProduct(self.blocks.pattern, of_P.pattern)
         self.second = BlockProduct(of_R.pattern, self.first.pattern, may_mirror=True)
         # Ones do not cancel, so they leave zero just those entries that have no term.
-        reached = self.second(of_R(dtype), self.first(self.blocks(dtype), of_P(dtype)))
+        reached = self.second(
+            of_R(dtype), self.first.of_values(self.blocks, None, None, of_P(dtype))
+        )
         pattern = filled_places(reached, rows, columns)
         self.places, self.coarse = pattern.vals, Matrix(pattern.graph, R.rows, P.columns, P.ghosts)
         self.coarse = self.coarse.without_idle_ghosts()
@@ -135,7 +137,7 @@ class _Blockwise:
 
     def __call__(self, A: Matrix, symmetry: Symmetry) -> tuple[Matrix, RowNorms]:
         vals, conjugate = A.local.vals, symmetry == "hermitian" and A.dtype.kind == "c"
-        AP = self.first(self.blocks(A.dtype, vals, self.theirs(vals)), self.P)
+        AP = self.first.of_values(self.blocks, vals, self.theirs(vals), self.P)
         blocks = self.second(self.R, AP, symmetry == self.inherited, conjugate)
         local = self.coarse.local._replace(vals=gather(blocks.data, self.places))
         return self.coarse.with_values(local.vals), row_norms(local)

@@ -38,6 +38,7 @@ from amg.warp import (
     team_sum,
     teams,
     unroll,
+    worker,
     zeros,
 )
 
@@ -85,20 +86,30 @@ def _find_places(n: int, A: Csr, B: Bsr, places: Array) -> None:
             places[k] = block * (B.ROWS * B.COLS) + B.place(row % B.ROWS, A.cols[k] % B.COLS)
 
 
-@kernel
-def _scatter(n: int, A: Csr, owned: int, theirs: Array, B: Bsr) -> None:
+class _Values(NamedTuple):
     """A's `cols` are places in a row of blocks. Its entries past the `owned` ones are `theirs`."""
-    for node in teams(n):
+
+    A: Csr
+    owned: int
+    theirs: Array
+
+    def scatter(self, node: int, B: Bsr) -> None:
         B.clear(node)
-        numbers = B.block(B.graph.start[node])
+        A, numbers = self.A, B.block(B.graph.start[node])
         for row in range(node * B.ROWS, (node + 1) * B.ROWS):
             start, stop = A.start[row], A.stop[row]
-            if theirs is not None and start >= owned:
+            if self.theirs is not None and start >= self.owned:
                 for k in lanes(start, stop):
-                    numbers[A.cols[k]] = theirs[k - owned]
+                    numbers[A.cols[k]] = self.theirs[k - self.owned]
             else:
                 for k in lanes(start, stop):
                     numbers[A.cols[k]] = A.value(k)
+
+
+@kernel
+def _scatter(n: int, values: _Values, B: Bsr) -> None:
+    for node in teams(n):
+        values.scatter(node, B)
 
 
 class Blocking:
@@ -110,15 +121,18 @@ class Blocking:
         A = A._replace(start=rows.spread(A.start, 0), stop=rows.spread(A.stop, 0))
         graph = sort_rows(submatrix(block_graph(A, rows.size, columns.size)))
         self.pattern = Bsr(graph, None, Const(rows.size), Const(columns.size))
-        places = empty(A.cols.size, place_type(longest_row(graph) * rows.size * columns.size))
+        self.longest = longest_row(graph) * rows.size * columns.size
+        places = empty(A.cols.size, place_type(self.longest))
         _find_places(A.n_rows, A, self.pattern, places, length=4 * A.length)
         self._rows = A._replace(cols=places)
 
+    def values(self, vals: Array, theirs: Array) -> _Values:
+        return _Values(self._rows._replace(vals=vals), 0 if vals is None else vals.size, theirs)
+
     def __call__(self, dtype: Any, vals: Array = None, theirs: Array = None) -> Bsr:
         """The blocks of the values `vals` followed by `theirs`; without any, of ones."""
-        A, B = self._rows._replace(vals=vals), _with_room(self.pattern, dtype)
-        owned = 0 if vals is None else vals.size
-        _scatter(B.graph.n_rows, A, owned, theirs, B, length=A.length * B.ROWS)
+        B = _with_room(self.pattern, dtype)
+        _scatter(B.graph.n_rows, self.values(vals, theirs), B, length=self._rows.length * B.ROWS)
         return B
 
 
@@ -156,50 +170,77 @@ def _find_twins(n: int, C: Bsr, twins: Array) -> None:
             twins[k] = twin
 
 
+def _sum_terms(
+    A: Bsr, B: Bsr, C: Bsr, terms: _Terms, item: int, twin: Any, CONJUGATE: bool, SPAN: int
+) -> None:
+    """An item is SPAN columns of a block: a vector, or one column, whose neighbours in the warp
+    read the same block of A and adjacent numbers of B. A team shares out the terms."""
+    PARTS, SHORT = _parts(C, SPAN), A.ROWS * A.COLS <= _UNROLLED
+    k, c = item // PARTS, item % PARTS * SPAN if PARTS > 1 else 0
+    sums: Any = (
+        scratch(C.data.dtype, C.ROWS * SPAN) if SPAN > 1 else registers(C.ROWS, cast(C.data, 0))
+    )
+    for at in span(C.ROWS * SPAN, SPAN == 1):
+        sums[at] = cast(C.data, 0)
+    first = terms.first[k]
+    pairs = offset(terms.pairs, 2 * first)
+    for term in lanes(0, np.int32(terms.first[k + 1] - first)):  # type: ignore[arg-type]
+        a, b = A.block(pairs[2 * term]), offset(B.block(pairs[2 * term + 1]), c)
+        if SPAN > 1:
+            ahead = B.block(pairs[2 * (term + _AHEAD) + 1])
+            for at in unroll(min(B.ROWS * B.COLS // VECTOR + 1, 6)):
+                prefetch(ahead, at * VECTOR)
+        for m in span(A.COLS, SHORT):
+            if SPAN > 1:
+                for r in unroll(A.ROWS):
+                    add_products(offset(sums, r * SPAN), A.entry(a, r, m), offset(b, m * B.COLS))
+            else:
+                factor = B.entry(b, m, 0)
+                for r in unroll(A.ROWS):
+                    sums[r] += A.entry(a, r, m) * factor
+    block, image = C.block(k), C.block(0 if twin is None else max(twin, 0))
+    for r in span(C.ROWS, SPAN == 1):
+        for s in span(1 if SPAN == 1 else min(SPAN, C.COLS - c), SPAN == 1):
+            total = team_sum(sums[r * SPAN + s])
+            if leader():
+                block[C.place(r, c + s)] = total
+                if twin is not None and twin >= 0:
+                    image[C.place(c + s, r)] = conj(total) if CONJUGATE else total
+
+
+def _parts(C: Bsr, SPAN: int) -> int:
+    return -(-C.COLS // SPAN)
+
+
 @kernel
 def _multiply(
     n: int, A: Bsr, B: Bsr, C: Bsr, terms: _Terms, twins: Array, CONJUGATE: bool, SPAN: Const
 ) -> None:
-    """An item is SPAN columns of a block: a vector, or one column, whose neighbours in the warp
-    read the same block of A and adjacent numbers of B. A team shares out the terms."""
-    PARTS, SHORT = -(-C.COLS // SPAN), A.ROWS * A.COLS <= _UNROLLED
     for item in teams(n):
-        k, c = item // PARTS, item % PARTS * SPAN if PARTS > 1 else 0
-        twin = _NO_TWIN if twins is None else twins[k]
-        if twin != _COPY:
-            sums: Any = (
-                scratch(C.data.dtype, C.ROWS * SPAN)
-                if SPAN > 1
-                else registers(C.ROWS, cast(C.data, 0))
-            )
-            for at in span(C.ROWS * SPAN, SPAN == 1):
-                sums[at] = cast(C.data, 0)
-            first = terms.first[k]
-            pairs = offset(terms.pairs, 2 * first)
-            for term in lanes(0, np.int32(terms.first[k + 1] - first)):  # type: ignore[arg-type]
-                a, b = A.block(pairs[2 * term]), offset(B.block(pairs[2 * term + 1]), c)
-                if SPAN > 1:
-                    ahead = B.block(pairs[2 * (term + _AHEAD) + 1])
-                    for at in unroll(min(B.ROWS * B.COLS // VECTOR + 1, 6)):
-                        prefetch(ahead, at * VECTOR)
-                for m in span(A.COLS, SHORT):
-                    if SPAN > 1:
-                        for r in unroll(A.ROWS):
-                            add_products(
-                                offset(sums, r * SPAN), A.entry(a, r, m), offset(b, m * B.COLS)
-                            )
-                    else:
-                        factor = B.entry(b, m, 0)
-                        for r in unroll(A.ROWS):
-                            sums[r] += A.entry(a, r, m) * factor
-            block, image = C.block(k), C.block(max(twin, 0))
-            for r in span(C.ROWS, SPAN == 1):
-                for s in span(1 if SPAN == 1 else min(SPAN, C.COLS - c), SPAN == 1):
-                    total = team_sum(sums[r * SPAN + s])
-                    if leader():
-                        block[C.place(r, c + s)] = total
-                        if twins is not None and twin >= 0:
-                            image[C.place(c + s, r)] = conj(total) if CONJUGATE else total
+        twin = None if twins is None else twins[item // _parts(C, SPAN)]
+        if twin is None or twin != _COPY:
+            _sum_terms(A, B, C, terms, item, twin, CONJUGATE, SPAN)
+
+
+@kernel
+def sweep(
+    n: int, values: _Values, room: Bsr, stride: int, B: Bsr, C: Bsr, terms: _Terms, SPAN: Const
+) -> None:
+    """A CPU thread makes each row of A's blocks in its own room, just before it is needed."""
+    for node in teams(n):
+        shift: Any = int64(worker()) * stride - int64(room.graph.start[node]) * (
+            room.ROWS * room.COLS
+        )
+        A = Bsr(room.graph, offset(room.data, shift), room.ROWS, room.COLS)
+        values.scatter(node, A)
+        for item in range(
+            C.graph.start[node] * _parts(C, SPAN), C.graph.stop[node] * _parts(C, SPAN)
+        ):
+            _sum_terms(A, B, C, terms, item, None, False, SPAN)
+
+
+def _columns_at_once(dtype: Any) -> Const:
+    return Const(VECTOR if current().warp == 1 and dtype.kind == "f" else 1)
 
 
 class BlockProduct:
@@ -223,13 +264,24 @@ class BlockProduct:
     def __call__(self, A: Bsr, B: Bsr, mirror: bool = False, conjugate: bool = False) -> Bsr:
         """With `mirror`, blocks below the diagonal are copied from those above it."""
         C, device = _with_room(self.pattern, A.data.dtype), current()
-        columns = VECTOR if device.warp == 1 and C.data.dtype.kind == "f" else 1
-        n = check_count(C.graph.cols.size * -(-C.COLS // columns), "columns of blocks")
+        columns = _columns_at_once(C.data.dtype)
+        n = check_count(C.graph.cols.size * _parts(C, columns), "columns of blocks")
         # Long lists differ much in length, and a small level has too few to fill a GPU.
         team = 1 if self._length < (16 if n > 2**17 else 3) else 4 if n > 2**15 else 16
         twins = self._twins if mirror else None
-        args = A, B, C, self._terms, twins, mirror and conjugate, Const(columns)
+        args = A, B, C, self._terms, twins, mirror and conjugate, columns
         _multiply(n, *args, length=self._length * A.ROWS, width=device.forced_width or team)
+        return C
+
+    def of_values(self, A: Blocking, vals: Array, theirs: Array, B: Bsr) -> Bsr:
+        """The product for the blocks that A makes of these values, which a CPU does not store."""
+        device, dtype = current(), B.data.dtype
+        if device.warp > 1:
+            return self(A(dtype, vals, theirs), B)
+        C, stride = _with_room(self.pattern, dtype), A.longest + 2 * VECTOR
+        room = A.pattern._replace(data=empty(device.threads * stride, dtype))
+        args = A.values(vals, theirs), room, stride, B, C, self._terms, _columns_at_once(dtype)
+        sweep(C.graph.n_rows, *args, length=self._length * C.graph.length * C.ROWS)
         return C
 
 

@@ -31,6 +31,7 @@ SEQUENTIAL = (
     "amg.coarsen.greedy.",
     "amg.coarsen.ruge_stuben.",
     "amg.smooth.gauss_seidel.",
+    "amg.sparse.planned_blocks.sweep",
     "amg.sparse.planned_triple.",
     "amg.coarsen.aggregates.sweep",
 )
