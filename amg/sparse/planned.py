@@ -1,9 +1,10 @@
 """Products whose factors keep their patterns, so that each term's place is looked up only once."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import int64
+from numpy import int32, int64
 
 from amg.sparse.assembly import assemble, table_width
 from amg.sparse.csr import Csr
@@ -15,6 +16,8 @@ from amg.sparse.storage import longest_row
 from amg.warp import (
     Array,
     Const,
+    Scalar,
+    broadcast,
     cast,
     current,
     empty,
@@ -23,14 +26,17 @@ from amg.warp import (
     lanes,
     leader,
     offset,
+    registers,
     scratch,
     sync,
     team_sum,
     teams,
+    unroll,
     width,
 )
 
 _LONGEST_FAST = 512
+_IN_FLIGHT = 4  # rows of B that a team loads before it adds the first, so that it waits only once
 
 
 def pattern_of(left: Csr, right: Csr) -> Csr:
@@ -83,6 +89,47 @@ def _look_up(n: int, A: Any, B: Csr, C: Csr, owned: int, ghosts: Array, plan: Pl
             term += stop - start
 
 
+def _terms(A: Any, B: Csr, row: int, places: Array) -> Iterator[tuple[Any, Scalar]]:
+    """Collective: this lane's terms with their places. The team takes one row of B at a time."""
+    if width() > 1 and isinstance(A, Csr):
+        for first in range(A.start[row], A.stop[row], width()):
+            # Each lane looks up one row of B for all of them.
+            left = A.stop[row] - first
+            k = first + min(lane(), left - 1)
+            a, start = A.vals[k], B.start[A.cols[k]]
+            count = B.stop[A.cols[k]] - start if lane() < left else 0
+            ROWS = min(_IN_FLIGHT, width())
+            for source in range(0, min(left, width()), ROWS):
+                starts, counts, ahead = registers(ROWS, 0), registers(ROWS, 0), 0
+                targets, vals = registers(ROWS, 0), registers(ROWS, cast(B.vals, 0))
+                for u in unroll(ROWS):
+                    starts[u], counts[u] = (
+                        broadcast(start, source + u),
+                        broadcast(count, source + u),
+                    )
+                    if lane() < counts[u]:
+                        targets[u], vals[u] = (
+                            int32(places[ahead + lane()]),
+                            B.vals[starts[u] + lane()],
+                        )
+                    ahead += counts[u]
+                for u in unroll(ROWS):
+                    factor = broadcast(a, source + u)
+                    if lane() < counts[u]:
+                        yield targets[u], factor * vals[u]
+                    for at in range(lane() + width(), counts[u], width()):
+                        yield int32(places[at]), factor * B.vals[starts[u] + at]
+                    places = offset(places, counts[u])
+                    sync()
+    else:
+        for k, a in A.sequence(row):
+            start, count = B.start[k], B.stop[k] - B.start[k]
+            for at in range(lane(), count, width()):
+                yield int32(places[at]), a * B.vals[start + at]
+            places = offset(places, count)
+            sync()
+
+
 @kernel
 def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: Places, LUMPS: bool, ROOM: Const) -> None:
     """Rows are summed in ROOM entries of shared memory, or in place if that is 0."""
@@ -95,18 +142,12 @@ def _multiply(n: int, A: Any, B: Csr, C: Csr, plan: Places, LUMPS: bool, ROOM: C
         for place in lanes(0, size):
             sums[place] = 0
         sync()
-        term, lumped = plan.first[row], cast(C.vals, 0)
-        for k, a in A.sequence(row):
-            start, stop = B.start[k], B.stop[k]
-            places = offset(plan.places, term)
-            for at in range(lane(), stop - start, width()):
-                place = np.int32(places[at])  # type: ignore[assignment]
-                if LUMPS and place == plan.outside:
-                    lumped += a * B.vals[start + at]
-                else:
-                    sums[place] += a * B.vals[start + at]
-            term += stop - start
-            sync()
+        lumped = cast(C.vals, 0)
+        for place, term in _terms(A, B, row, offset(plan.places, plan.first[row])):
+            if LUMPS and place == plan.outside:
+                lumped += term
+            else:
+                sums[place] += term
         if LUMPS:
             lumped = team_sum(lumped)
             if leader() and lumped != 0:
