@@ -12,6 +12,7 @@ from amg.options import check_choice, check_number, nearest
 
 Krylov = Literal["auto", "cg", "gmres", "fgmres", "bicgstab", "none"]
 Criterion = Literal["scaled", "residual"]
+_KRYLOVS, _CRITERIA = get_args(Krylov), get_args(Criterion)
 
 
 def _control(default: Any, meaning: str) -> Any:
@@ -37,8 +38,8 @@ class Controls:
             check_number("rtol", self.rtol, float, 0, 1)
         check_number("atol", self.atol, float, 0, math.inf)
         check_number("maxiter", self.maxiter, int, 0, math.inf)
-        check_choice("krylov", self.krylov, get_args(Krylov))
-        check_choice("criterion", self.criterion, get_args(Criterion))
+        check_choice("krylov", self.krylov, _KRYLOVS)
+        check_choice("criterion", self.criterion, _CRITERIA)
         for name in ("transpose", "fallback", "raise_on_failure"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {value!r}")

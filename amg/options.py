@@ -35,9 +35,8 @@ def check_choice(name: str, value: Any, choices: Iterable[str]) -> str:
 
 
 def check_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
-    if isinstance(value, bool) or not isinstance(
-        value, numbers.Integral if kind is int else numbers.Real
-    ):
+    allowed = (kind, numbers.Integral if kind is int else numbers.Real)
+    if isinstance(value, bool) or not isinstance(value, allowed):
         raise TypeError(f"{name} must be a {'whole ' * (kind is int)}number, not {value!r}")
     if not low <= value <= high:  # type: ignore[operator]
         raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value!r}")
@@ -95,10 +94,9 @@ class Options:
     nullspace: Any = _option('"constant", or vectors shaped (n, k), projected off b and x.', None)
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            name, kind, value = option.name, option.metadata["kind"], getattr(self, option.name)
-            if value is None:
-                continue
+        for name, value in self.given().items():
+            option = self.__dataclass_fields__[name]
+            kind = option.metadata["kind"]
             if name == "sweeps":
                 value = _check_sweeps(value)
             elif kind in (int, float):
