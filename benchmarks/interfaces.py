@@ -137,11 +137,15 @@ def native(feature: str, rows: int, device: str) -> Cost:
 
 
 def against_our_cycle(M: Any, s: System, times: list[float], device: str) -> Cost:
-    with M._device.active():
-        replay = Replay(M._multigrid.side(s.transpose), s.b.size // len(s.b))
+    k, cycles = s.b.size // len(s.b), []
+    with M._device.active() as active:
+        side = M._multigrid.side(s.transpose)
+        replay, (x, y) = Replay(side, k), active.xp.ones((2, s.b.size), side.scale.dtype)
         replay.b.fill(1)
-        cycle = np.median([seconds(replay.cycle, device) for _ in range(1 + STEPS)][1:])
-    return Cost(float(np.median(times[1:])), float(cycle), s.A.nnz)
+        for _ in range(STEPS):
+            side.A.apply(y, x, k=k)  # as in a solve, where it pushes the cycle out of the caches
+            cycles.append(seconds(replay.cycle, device))
+    return Cost(float(np.median(times[1:])), float(np.median(cycles[1:])), s.A.nnz)
 
 
 def library(feature: str, rows: int, device: str) -> Cost:
