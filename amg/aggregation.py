@@ -45,7 +45,7 @@ def _scalar(level: Level, options: Any, vector: Array, size: int, k: int) -> tup
         # The signs of A tell what is smooth only if the vector has one sign, as coarse ones do.
         given = level.depth == 0 and options.near_nullspace is not None
         signs = [A.comm.max(int((s * vector.real > 0).any())) for s in (1, -1) if given]
-        test, S = strength(A, level.norms.diagonal, options.theta, absolute=sum(signs) == 2)
+        test, S = strength(A, level.norms.diagonal, options.theta, absolute=sum(signs) == 2 or None)
     with phase("aggregates"):
         members = aggregate(S, options.coarsen != "pmis")
     with phase("interpolation"):

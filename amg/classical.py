@@ -32,7 +32,8 @@ def transfer(level: Level) -> Transfer:
     with phase("strength"):
         funcs = level.traits.get("funcs")
         limits, lean = (options.theta, options.max_row_sum), options.coarsen == "pmis"
-        test, S = strength(A, level.norms.diagonal, *limits, funcs, lean=lean and not hubs)
+        absolute = defaults.by_magnitude(level)
+        test, S = strength(A, level.norms.diagonal, *limits, funcs, absolute, lean and not hubs)
     with phase("splitting"):
         first, splitting = split(level, options, S, hubs)
         if options.coarsen == "greedy" != level.options.coarsen and splitting.share > _POOR_SWEEP:

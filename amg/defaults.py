@@ -63,6 +63,14 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     )
 
 
+def by_magnitude(level: Level) -> bool:
+    """Whether classical strength ignores signs, as it must if complex couplings have any phase.
+
+    Where it need not, coarse couplings of the wrong sign would cancel in a weight's divisor.
+    """
+    return level.A.dtype.kind == "c" and level.census.opposing > 0.25
+
+
 def for_smoothing(level: Level, in_runs: bool = False) -> Any:
     """`in_runs` says that a CPU's vector instructions apply, which Gauss-Seidel cannot use."""
     parallel = current().warp > 1 or in_runs

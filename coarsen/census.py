@@ -28,7 +28,8 @@ class Census(NamedTuple):
     """Of the couplings between unknowns of one kind, in the rows that have any."""
 
     opposing: float
-    """The mean share, by size, of a row's couplings that have the diagonal's sign."""
+    """The mean share, by size, of a row's couplings that have the diagonal's sign, or are
+    nearly imaginary."""
     weakest: float
     """The smallest coupling anywhere, as a share of its row's sum; rounding noise aside."""
     neighbours: float
@@ -47,7 +48,8 @@ def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
             size = abs(a) if j != row and (funcs is None or funcs[j] == funcs[row]) else 0.0
             total += size
             squares += size * size
-            opposing += size if (real(a) > 0) == (real(mine) > 0) else 0.0
+            turned = 2 * abs(real(a)) < size
+            opposing += size if ((real(a) > 0) == (real(mine) > 0)) | turned else 0.0
             least = min(least, size if size > 1e-14 * abs(mine) else least)
         total, opposing, least = team_sum(total), team_sum(opposing), -team_max(-least)
         squares = team_sum(squares)

@@ -109,16 +109,18 @@ def strength(
     theta: float,
     max_row_sum: float = 1.0,
     funcs: Array = None,
-    absolute: bool = False,
+    absolute: bool | None = None,
     lean: bool = False,
 ) -> tuple[Strength, Matrix]:
     """The test, and the graph S whose row i lists the points that i strongly depends on.
 
+    `absolute` compares magnitudes and not real parts; left out, it does so for a complex A.
     A `lean` S is good for `pmis` and `coarsen_again`: it may be `Masked`, and its `nnz` a guess.
     """
     local, rows, n = A.local, A.readable, A.local.n_rows
     funcs = None if funcs is None else A.halo.extend(funcs)
-    test = Strength(local, empty(n, np.float64), funcs, absolute or A.dtype.kind == "c")
+    absolute = A.dtype.kind == "c" if absolute is None else absolute
+    test = Strength(local, empty(n, np.float64), funcs, absolute)
     count, limits = counters(1), (float(theta), float(max_row_sum))
     S: Any
     if lean and isinstance(rows, Ell) and rows.cols.LENGTH < 64:

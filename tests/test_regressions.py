@@ -98,3 +98,12 @@ def test_an_update_has_room_for_terms_that_cancelled_at_setup(device, start):
     for level, below in itertools.pairwise(M.levels):
         B = host(level.R) @ B @ host(level.P)
         assert abs(host(below.A) - B).max() <= 1e-12 * abs(B).max()
+
+
+def test_a_complex_shift_does_not_blow_up_the_weights(device):
+    A = gallery.poisson7(24)
+    A.data *= np.random.default_rng(0).lognormal(0, 0.7, A.nnz)
+    A = A + A.T
+    A = A + sp.diags_array(0.1j - A.sum(1))
+    M = amg.setup(on(device, A))
+    assert max(abs(host(level.P.data)).max() for level in M.levels[:-1]) < 2

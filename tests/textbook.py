@@ -35,7 +35,7 @@ def kinds(n):
     return (np.random.default_rng(7).random(n) < 0.3).astype(np.int32)
 
 
-def on_device(A, theta=0.25, max_row_sum=1.0, funcs=None, absolute=False):
+def on_device(A, theta=0.25, max_row_sum=1.0, funcs=None, absolute=None):
     """The matrix, its strength test and its graph, as the kernels make them."""
     matrix, funcs = Matrix.serial(scattered(A)), None if funcs is None else put(funcs)
     return matrix, *find_strength(matrix, put(A.diagonal()), theta, max_row_sum, funcs, absolute)
