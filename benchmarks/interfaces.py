@@ -3,7 +3,7 @@
     python benchmarks/interfaces.py [--device cuda] [--sizes 5e3 1e5] [--features air] [part ...]
 
 The parts are the interfaces; without a name all run that can. A cell has the best time in ms, its
-ratio to the share, and the growth of the time for each entry and iteration since the last size.
+ratio to the share, and the growth of the time for each entry of A since the last size.
 A `!` marks what is over 1.5. The command line and MPI compare whole processes, so expect noise.
 """
 
@@ -46,7 +46,7 @@ class System(NamedTuple):
 class Cost(NamedTuple):
     seconds: float
     share: float
-    work: float
+    entries: int
 
 
 def system(feature: str, rows: int) -> System:
@@ -81,24 +81,13 @@ def best(work: Callable[[], Any], device: str, agree: Callable[[Any], Any] = lam
     return min(times)
 
 
-def solver(s: System, feature: str, device: str, **keywords: Any) -> tuple[Any, list[int]]:
-    """The whole solve as a call, and the list to which that adds its iterations."""
-    steps: list[int] = []
-    M = amg.setup(s.A, device=device) if feature == "update" else None
-
-    def work() -> None:
-        if M is None:
-            result = amg.solve(
-                s.A, s.b, device=device, transpose=s.transpose, **s.options, **keywords
-            )
-        else:
-            M.update(s.A)
-            result = M.solve(s.b)
-        steps.append(result.iterations)
-
-    if M is not None:
-        M.update(s.A)  # the first one makes the plans
-    return work, steps
+def solver(s: System, feature: str, device: str) -> Callable[[], Any]:
+    if feature != "update":
+        keywords = {"device": device, "transpose": s.transpose, **s.options}
+        return functools.partial(amg.solve, s.A, s.b, **keywords)
+    M = amg.setup(s.A, device=device)
+    M.update(s.A)  # the first one makes the plans
+    return lambda: (M.update(s.A), M.solve(s.b))
 
 
 def placed(s: System, device: str) -> System:
@@ -113,17 +102,15 @@ def placed(s: System, device: str) -> System:
 def native(feature: str, rows: int, device: str) -> Cost:
     """`amg.solve`. The share is a plain solve: after SciPy's conversion or transpose, of the
     regular matrix, twice for complex, anew for update; for columns a setup and eight solves."""
-    given = system(feature, rows)
-    s = placed(given, device)
-    work, steps = solver(s, feature, device)
-    time = best(work, device)
+    s = placed(system(feature, rows), device)
+    time = best(solver(s, feature, device), device)
     if feature in ("classical", "aggregation", "air"):
-        return Cost(time, np.nan, s.A.nnz * steps[-1])
+        return Cost(time, np.nan, s.A.nnz)
     if feature == "columns":
         M, b = amg.setup(s.A), s.b[:, 0].copy()
         share = best(lambda: amg.setup(s.A), device) + 8 * best(lambda: M.solve(b), device)
     elif feature in ("complex", "singular", "update"):
-        plain = solver(placed(system("classical", rows), device), "classical", device)[0]
+        plain = solver(placed(system("classical", rows), device), "classical", device)
         share = best(plain, device) * (2 if feature == "complex" else 1)
     else:
 
@@ -133,7 +120,7 @@ def native(feature: str, rows: int, device: str) -> Cost:
             amg.solve(A, s.b.astype(float, copy=False), device=device, rtol=rtol, **s.options)
 
         share = best(plain, device)
-    return Cost(time, share, s.A.nnz * steps[-1])
+    return Cost(time, share, s.A.nnz)
 
 
 def against_our_cycle(M: Any, s: System, times: list[float], device: str) -> Cost:
@@ -236,12 +223,12 @@ def command(feature: str, rows: int, device: str) -> Cost:
             )
         reading = seconds(lambda: (amg.io.read_matrix(matrix), amg.io.read_vector(rhs)), "cpu")
     share = import_time(device) + reading + whole_solve(feature, rows, device)
-    return Cost(time, share, s.A.nnz * reports[-1]["iterations"])
+    return Cost(time, share, s.A.nnz)
 
 
 @functools.cache
 def whole_solve(feature: str, rows: int, device: str) -> float:
-    return best(solver(system(feature, rows), feature, device)[0], device)
+    return best(solver(system(feature, rows), feature, device), device)
 
 
 def on_a_rank(feature: str, rows: int, device: str) -> None:
@@ -252,20 +239,20 @@ def on_a_rank(feature: str, rows: int, device: str) -> None:
     mine = slice(*[0, n // 4 * 2, n][comm.rank : comm.rank + 2])
     options = {k: v if isinstance(v, str) else v[mine] for k, v in s.options.items()}
     A = amg.ParCSR(s.A[mine], comm, device=device)
-    work, steps = solver(System(A, s.b[mine], options, s.transpose), feature, device)
+    work = solver(System(A, s.b[mine], options, s.transpose), feature, device)
     time = best(work, device, lambda value: comm.allreduce(value, max))
     if comm.rank == 0:
-        print(json.dumps([feature, rows, time, s.A.nnz * steps[-1]]), flush=True)
+        print(json.dumps([feature, rows, time, s.A.nnz]), flush=True)
 
 
 def mpi(feature: str, rows: int, device: str) -> Cost:
     """`amg.solve` on two ranks. The share is the solve of one process on the same cores or GPU."""
-    time, work = ranks_times()[feature, rows]
-    return Cost(time, whole_solve(feature, rows, device), work)
+    time, entries = ranks_times()[feature, rows]
+    return Cost(time, whole_solve(feature, rows, device), entries)
 
 
 @functools.cache
-def ranks_times() -> dict[tuple[str, int], list[float]]:
+def ranks_times() -> dict[tuple[str, int], Any]:
     lines = mpiexec(2, [__file__, *sys.argv[1:], "--worker"]).splitlines()
     return {(feature, rows): rest for feature, rows, *rest in map(json.loads, lines)}
 
@@ -284,7 +271,7 @@ def cell(cost: Cost, last: Cost | None) -> str:
     def factor(label: str, value: float) -> str:
         return "" if np.isnan(value) else f", {label} {value:.2f}{'!' * (value > LIMIT)}"
 
-    growth = cost.seconds / cost.work / (last.seconds / last.work) if last else np.nan
+    growth = cost.seconds / cost.entries / (last.seconds / last.entries) if last else np.nan
     ratio = factor("ratio", cost.seconds / cost.share)
     return f"{1e3 * cost.seconds:.2f}{ratio}{factor('growth', growth)}"
 
