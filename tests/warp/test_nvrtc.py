@@ -69,7 +69,10 @@ def classical_setups(device):
         amg.setup(A, device=device, max_coarse=20, interp=interp, aggressive_levels=0)
     amg.setup(A, device=device, max_coarse=20, aggressive_levels=1, aggressive_interp="multipass")
     amg.setup(A, device=device, max_coarse=20, method="classical", block_size=2)
-    with mock.patch("amg.coarsen.hubs.hub_length", return_value=4):
+    with (
+        mock.patch("amg.coarsen.hubs.hub_length", return_value=4),
+        mock.patch("amg.classical.is_regular", return_value=False),
+    ):
         amg.setup(A, device=device, max_coarse=20, max_levels=2)
 
 
