@@ -2,7 +2,8 @@
 
     python benchmarks/ranks.py [system ...] [--size N]
 
-A time runs from the rows in SciPy's form to the solution, and is the best of the warm runs.
+A time runs from the rows in SciPy's form to the solution, and is the best of the warm runs. The
+two ways take turns, so that a busy machine slows both alike.
 The exit status is 1 if two ranks take more than 1.25 times as long on any system.
 """
 
@@ -13,7 +14,9 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import amg
 
@@ -33,26 +36,35 @@ def measure(name: str, size: int | None, repeats: int) -> None:
 
     comm = MPI.COMM_WORLD
     A, b, case = amg.gallery.load_distributed(name, size or "cpu", comm)
-    rows, runs = A.local_rows(), []
+    rows, whole = A.local_rows(), amg.gallery.load(name, size or "cpu") if comm.rank == 0 else None
     options = {"block_size": case.unknowns_per_node} if case.unknowns_per_node > 1 else {}
-    for _ in range(1 + repeats):
-        comm.Barrier()
+
+    def run(matrix: Callable[[], Any], b: Any, threads: int) -> tuple[float, float, int]:
+        os.environ["AMG_NUM_THREADS"] = str(threads)
         start = time.perf_counter()
-        M = amg.setup(amg.ParCSR(rows, comm) if comm.size > 1 else rows, **options)
+        M = amg.setup(matrix(), **options)
         middle = time.perf_counter()
         iterations = M.solve(b).iterations
-        end = time.perf_counter()
-        runs.append(comm.allreduce((end - start, middle - start, iterations), max))
-        del M
-    if comm.rank == 0:
-        print(json.dumps(min(runs[1:])))
+        return time.perf_counter() - start, middle - start, iterations
+
+    alone, together = [], []
+    for _ in range(1 + repeats):
+        if whole:
+            alone.append(run(lambda: whole[0], whole[1], 2))
+        arrived = comm.Ibarrier()
+        while not arrived.Test():
+            time.sleep(0.02)  # a plain barrier would spin on the second thread's core
+        comm.Barrier()
+        together.append(comm.allreduce(run(lambda: amg.ParCSR(rows, comm), b, 1), max))
+    if whole:
+        print(json.dumps([min(alone[1:]), min(together[1:])]))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("systems", nargs="*", default=LARGE)
     parser.add_argument("--size", type=int, default=0, help="grid points a side")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.worker:
@@ -63,10 +75,7 @@ def main() -> int:
     worst = 0.0
     for name in given.systems:
         script = [__file__, name, "--worker", f"--size={given.size}", f"--repeats={given.repeats}"]
-        runs = [
-            json.loads(mpiexec(r, script, AMG_NUM_THREADS=str(2 // r)).splitlines()[-1])
-            for r in (1, 2)
-        ]
+        runs = json.loads(mpiexec(2, script).splitlines()[-1])
         cells = [f"{setup:.2f} + {total - setup:.2f} ({steps})" for total, setup, steps in runs]
         worst = max(worst, ratio := runs[1][0] / runs[0][0])
         print(f"| {name} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
