@@ -69,7 +69,8 @@ class Cycle:
                     inversion = Inversion(coarsest_A, live)
                 down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
                 up = None if forward else level.prolongations.get(dtype)
-                up = up or Blocks(P, ragged=P.local.length < 2.4).operator(dtype)
+                ragged = current().warp > 1 and P.local.length < 2.4
+                up = up or Blocks(P, ragged=ragged).operator(dtype)
                 level.prolongations.setdefault(dtype, up)
                 self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
         if inversion:

@@ -47,7 +47,9 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     given = level.options
     aggressive = given.aggressive_interp or given.aggressive_paths or not (skewed or given.interp)
     coarsen = "pmis"
-    if on_cpu and level.symmetry != "general" and not (hubs or given.coarsen):
+    # A sweep gains by regular coarse points, which the long rows of a coarse level no longer give.
+    irregular = level.depth and not skewed and level.A.nnz > 12 * level.A.rows.total
+    if on_cpu and level.symmetry != "general" and not (hubs or irregular or given.coarsen):
         coarsen = "hmis" if mostly_border(level.A) or (skewed and level.depth) else "greedy"
     return level.options.filled(
         theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,

@@ -37,6 +37,7 @@ def measure(name: str, size: int | None, repeats: int) -> None:
     comm = MPI.COMM_WORLD
     A, b, case = amg.gallery.load_distributed(name, size or "cpu", comm)
     rows, whole = A.local_rows(), amg.gallery.load(name, size or "cpu") if comm.rank == 0 else None
+    rows.indices, rows.indptr = (x.astype("int32") for x in (rows.indices, rows.indptr))  # as whole
     options = {"block_size": case.unknowns_per_node} if case.unknowns_per_node > 1 else {}
 
     def run(matrix: Callable[[], Any], b: Any, threads: int) -> tuple[float, float, int]:

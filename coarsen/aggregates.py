@@ -14,7 +14,7 @@ from numpy import int64
 from amg.sparse.blocked import last_up_to
 from amg.sparse.csr import Csr
 from amg.sparse.halo import Halo
-from amg.sparse.matrix import NO_GHOSTS, Matrix
+from amg.sparse.matrix import NO_GHOSTS, Matrix, distinct
 from amg.sparse.partition import Numbering, Partition, block_bounds, count_blocks
 from amg.sparse.scan import nonzero
 from amg.sparse.selection import Picks, select
@@ -214,7 +214,7 @@ def aggregate(S: Matrix, sequential: bool = False) -> Matrix:
     far = ghosts = NO_GHOSTS
     if S.comm.size > 1:
         roots = to_host(states) - 1
-        far = np.unique(roots[(roots >= 0) & ((roots < nodes.first) | (roots >= nodes.last))])
+        far = distinct(roots[(roots >= 0) & ((roots < nodes.first) | (roots >= nodes.last))])
         theirs = to_host(Halo(nodes, far).extend(ranks)[n:])
         ghosts = coarse.offsets[np.searchsorted(nodes.offsets, far, "right") - 1] + theirs
     rule = _Membership(states, first, n, ranks, coarse.owned, put(far), far.size)

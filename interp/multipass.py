@@ -78,20 +78,20 @@ class _Pass(NamedTuple):
 
 def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -> Matrix:
     n, coarse, length = A.local.n_rows, splitting.coarse, A.local.length
-    bounds = empty(n, np.int32), empty(n, np.int32)
+    start, stop = (empty(A.local.n_cols, np.int32)[:n] for _ in range(2))
     # Room for all passes at once, where their rows have a limit.
-    room = (
-        min(int(1.1 * n * limits.most + 2**17), INDEX_LIMIT) if limits.most <= 8 else coarse.owned
-    )
+    room = coarse.owned
+    if limits.most <= 8:
+        room = min(int(1.1 * A.local.n_cols * limits.most + 2**17), INDEX_LIMIT)
     cols, vals = (empty(room, dtype)[: coarse.owned] for dtype in (np.int32, A.dtype))
-    P = Matrix(Csr(*bounds, cols, vals, coarse.owned, coarse.owned), A.rows, coarse)
+    P = Matrix(Csr(start, stop, cols, vals, coarse.owned, coarse.owned), A.rows, coarse)
     alone = length < 30 or A.readable is not A.local
     passes = empty(A.local.n_cols, np.uint8)
     _start(n, splitting.index, P.local, passes)
     for turn in range(1, _PASSES):
         A.halo.update(passes)
         left = counters(1)
-        known, nnz = with_ghost_rows(P, A.halo), P.local.nnz
+        known, nnz = with_ghost_rows(P, A.halo, in_place=True), P.local.nnz
         run = min(turn, limits.most)
         work = Work(
             length * run, max(run, length / 4), limits.most, 8 if length < 12 else 12, alone

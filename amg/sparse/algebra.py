@@ -15,23 +15,34 @@ from amg.sparse.stacking import renumber_ghosts, stack
 from amg.warp import Array, put, to_host
 
 
-def _appended(B: Matrix, more: GlobalRows) -> Matrix:
+def _appended(B: Matrix, more: GlobalRows, in_place: bool = False) -> Matrix:
     if not more.lengths.size:
         return Matrix(B.local, B.rows, B.columns, B.ghosts)
     ghosts, owned = distinct(np.concatenate([B.ghosts, more.foreign(B.columns)])), B.columns.owned
-    local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size)
+    local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size, in_place)
     if B.ghosts.size and ghosts[B.ghosts.size - 1] != B.ghosts[-1]:
         renumber_ghosts(local, owned, np.searchsorted(ghosts, B.ghosts), B.boundary())
     return Matrix(local, B.rows, B.columns, ghosts)
 
 
-def with_ghost_rows(B: Matrix, halo: Halo) -> Matrix:
-    """B followed by its rows for the halo's ghosts. Owned columns keep their numbers."""
+def _fetched(B: Matrix, *halos: Halo) -> GlobalRows:
+    """B's rows for the ghosts of each halo in turn."""
+    parts: list[GlobalRows] = []
+    for halo in halos:
+        if not halo.idle:
+            outgoing = B.global_rows(halo.sent).split(halo.targets)
+            parts += B.comm.deliver(outgoing, list(halo.sources)).values()
+    return GlobalRows.join(parts, B.dtype)
+
+
+def with_ghost_rows(B: Matrix, halo: Halo, in_place: bool = False) -> Matrix:
+    """B followed by its rows for the halo's ghosts. Owned columns keep their numbers.
+
+    `in_place` uses B up, and the room that lies behind its arrays.
+    """
     if halo.idle:
         return Matrix(B.local, B.rows, B.columns, B.ghosts)
-    outgoing = B.global_rows(halo.sent).split(halo.targets)
-    incoming = B.comm.deliver(outgoing, list(halo.sources))
-    return _appended(B, GlobalRows.join(list(incoming.values()), B.dtype))
+    return _appended(B, _fetched(B, halo), in_place)
 
 
 def multiply(
@@ -44,10 +55,17 @@ def multiply(
 
 
 def triple_product(R: Matrix, A: Matrix, P: Matrix) -> Matrix:
-    readable = A.readable if R.halo.idle else None
-    A = with_ghost_rows(A, R.halo)
-    P = with_ghost_rows(P, A.halo)
-    local = spgemm.triple_product(R.local, A.local, P.local, readable)
+    """A is not copied: the rows that R reads on other ranks stay apart, and the columns that only
+    they have follow A's ghosts."""
+    more = None
+    if A.comm.size > 1:
+        fetched, owned = _fetched(A, R.halo), A.columns.owned
+        further = np.setdiff1d(fetched.foreign(A.columns), A.ghosts, assume_unique=True)
+        order = (ghosts := np.concatenate([A.ghosts, further])).argsort()
+        more = fetched.localised(A.columns, ghosts[order])
+        renumber_ghosts(more, owned, order)
+        P = _appended(P, _fetched(P, A.halo, Halo(A.columns, further)))
+    local = spgemm.triple_product(R.local, A.local, P.local, A.readable, more)
     return Matrix(local, R.rows, P.columns, P.ghosts).without_idle_ghosts()
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy import int64
 
 from amg.sparse.csr import Csr, check_count
+from amg.sparse.stacking import extended
 from amg.sparse.table import FastTables, RoomyTables, Table
 from amg.warp import (
     Array,
@@ -22,7 +23,6 @@ from amg.warp import (
     counters,
     current,
     empty,
-    grown,
     kernel,
     leader,
     lockstep,
@@ -251,7 +251,7 @@ def assemble(
         if current().warp == 1:
             wanted = wanted * 1.05 + _SLAB * min(128, 2 + n * work.terms / 6000)
         room = check_count(used + int(wanted), "entries of a product")
-        cols, vals = _extended(cols, used, room), _extended(vals, used, room)
+        cols, vals = extended(cols, used, room), extended(vals, used, room)
         matrix = Csr(start, stop, cols, vals, shape[1], nnz)
         status, failed = job.attempt(n, todo, capacity, matrix, used, room)
         claimed, stored, n, more, overfull = status[:_SIZES].tolist()
@@ -262,14 +262,3 @@ def assemble(
     if onto is None and cols is not start:
         return Csr(start, stop, cols, vals, shape[1], nnz).shrunk(used)
     return Csr(start, stop, cols[:used], None if vals is None else vals[:used], shape[1], nnz)
-
-
-def _extended(array: Array, used: int, size: int) -> Array:
-    """Room for `size` entries that begins with those in use. An array that was cut from a larger
-    one grows back into that."""
-    if array is None:
-        return None
-    if not used:
-        return empty(size, array.dtype)
-    whole = array if array.base is None else array.base
-    return whole if whole.size >= size else grown(array[:used], size)

@@ -9,11 +9,23 @@ import numpy as np
 from amg.sparse import csr
 from amg.sparse.canonical import checked_rows
 from amg.sparse.csr import Csr
-from amg.sparse.matrix import Matrix
+from amg.sparse.matrix import Matrix, distinct
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.selection import submatrix
 from amg.sparse.sorting import sort_rows
-from amg.warp import Array, current, empty, kernel, put, teams, to_host, zeros
+from amg.warp import (
+    Array,
+    atomic_add,
+    counters,
+    current,
+    empty,
+    kernel,
+    put,
+    read,
+    teams,
+    to_host,
+    zeros,
+)
 
 
 @kernel
@@ -21,8 +33,7 @@ def _swap_runs(n: int, cols: Array, front: int, back: int) -> None:
     """The first `front` columns change places with the `back` that follow them."""
     for k in teams(n):
         j = cols[k]
-        if j < front + back:
-            cols[k] = j + back if j < front else j - front
+        cols[k] = j + (back if j < front else -front if j < front + back else 0)
 
 
 def _swapped(A: Csr, front: int, back: int) -> Csr:
@@ -31,20 +42,35 @@ def _swapped(A: Csr, front: int, back: int) -> Csr:
     return A
 
 
+@kernel
+def _list_foreign(n: int, cols: Array, first: int, last: int, places: Array, count: Array) -> None:
+    for k in teams(n):
+        if cols[k] < first or cols[k] >= last:
+            places[atomic_add(count, 0, 1)] = k
+
+
+@kernel
+def _subtract(n: int, cols: Array, shift: int, out: Array) -> None:
+    for k in teams(n):
+        out[k] = cols[k] - shift
+
+
 def localised(
     indptr: Array, cols: Array, vals: Array, rows: Partition, columns: Partition, name: str
 ) -> Matrix:
     """A checked copy of rows with global columns: packed, in global order, without duplicates."""
-    xp, first, owned = current().xp, columns.first, columns.owned
+    first, owned = columns.first, columns.owned
     csr.check_count(max(cols.size, owned), f"entries or columns of {name}")
     narrow = cols.dtype == np.int32 and columns.total <= csr.INDEX_LIMIT
     cols = put(cols, np.int32 if narrow else np.int64)
-    away = xp.flatnonzero((cols < first) | (cols >= columns.last))
+    away, count = empty(cols.size, np.int32), counters(1)
+    _list_foreign(cols.size, cols, np.int64(first), np.int64(columns.last), away, count)
+    away = away[: read(count).item()]
     foreign = to_host(cols[away]).astype(np.int64)
     valid = (foreign >= 0) & (foreign < columns.total)
-    ghosts = np.unique(foreign[valid])
+    ghosts = distinct(foreign[valid])
     places, lower = np.searchsorted(ghosts, foreign), int(np.searchsorted(ghosts, first))
-    ordered = (cols - (first - lower)).astype(np.int32, copy=False)
+    _subtract(cols.size, cols, np.int64(first - lower), ordered := empty(cols.size, np.int32))
     if foreign.size:
         ordered[away] = put(np.where(valid, places + owned * (places >= lower), -1), np.int32)
     indptr, vals = put(indptr).copy(), put(vals).copy()

@@ -92,6 +92,14 @@ class Runs(NamedTuple):
         for i in unroll(VECTOR):
             sums[i] = tile[i]
 
+    def _is_inside(self, row: int, n: int) -> bool:
+        """Whether a tile reads nothing beyond the ends of x."""
+        inside = row + VECTOR <= n
+        if inside and (row < self.reach or row + VECTOR + self.reach > n):
+            for j, _ in self.M.entries(row + MIDDLE):
+                inside &= (j >= MIDDLE) & (j - MIDDLE + VECTOR <= n)
+        return inside
+
     def products(self, n: int, x: Array, like: Array) -> Iterator[tuple[int, Scalar]]:
         """This thread's rows, each with its product in the type of `like`."""
         ids, sums = self.M.cols.ids, scratch(like.dtype, _BATCH)
@@ -99,7 +107,7 @@ class Runs(NamedTuple):
             end = min(base + _BATCH, last_item(n))
             for row in range(base, end, VECTOR):
                 taken, alike = -1, False
-                if row >= self.reach and row + VECTOR + self.reach <= n:
+                if self._is_inside(row, n):
                     self._tile(row, x, offset(sums, row - base))
                     taken, alike = ids[row + MIDDLE], True
                     for i in unroll(VECTOR):
@@ -119,6 +127,6 @@ def reach_of(cols: Plane) -> int:
     """That of `Runs` on these patterns, or 0 where they do not lend themselves to it."""
     n = cols.ids.size
     tiles, reach = cols.ids[: n & -VECTOR].reshape(-1, VECTOR)[::7], int(np.abs(cols.data).max())
-    if not tiles.size or 8 * reach > n or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
+    if not tiles.size or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
         return 0
     return max(reach, 1)

@@ -15,6 +15,7 @@ from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.strands import STRANDS, Strands
 from amg.sparse.sums import Dot
 from amg.warp import (
+    SPARE_GROUPS,
     Array,
     Const,
     Scalar,
@@ -86,11 +87,14 @@ def _apply(
         else:
             products[0] = known
         for r in unroll(SUMS):
-            own[r] += cast(y, gamma) * team_sum(products[r])
+            products[r] = cast(y, gamma) * team_sum(products[r])
+            own[r] += products[r]
         if leader():
             if dot is not None:
                 for r, at in _places(M, row, K):
-                    terms[r % K] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * own[r]
+                    # Listed rows add to a result whose sum is taken already.
+                    new = own[r] if rows is None else products[r]
+                    terms[r % K] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * new
             for r, at in _places(M, row, K):
                 row_of(y, row, K, WIDE)[at] = own[r]
     if dot is not None:
@@ -140,6 +144,15 @@ class Border:
         exchange.finish()
         add_product(y, self.rows, self.block, exchange.ghosts, gamma, k)
 
+    def add_with_dot(self, exchange: Exchange, y: Array, gamma: float, dot: Dot, after: int) -> int:
+        """Also leave what this adds to a sum, `after` so many partial ones; return their number."""
+        exchange.finish()
+        n, slots = self.rows.size, dot.sums.slots
+        fused = dot.w, slots._replace(partials=slots.partials[after:]), dot.slot
+        args = self.block, exchange.ghosts, y, y, None, 1.0, gamma, fused, slots.K, False
+        groups = min(1 + n // 512, SPARE_GROUPS)
+        return _apply(n, self.rows, *args, length=self.block.length, groups=groups)
+
 
 class Operator:
     def __init__(
@@ -174,17 +187,17 @@ class Operator:
         The ghosts of x travel while the owned columns are worked on.
         """
         exchange = self.border and self.border.send(x, k)
-        fused = (dot.w, dot.sums.slots, dot.slot) if dot and not exchange else None
+        fused = (dot.w, dot.sums.slots, dot.slot) if dot else None
         M = self.runs if self.runs and k == 1 else self.owned
         wide = _is_wide(k, x, b, y, dot and dot.w)
         args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k), wide)
         n = M.items if isinstance(M, Strands) else self.n
         groups = _apply(n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128}))
-        if self.border and exchange:
+        if self.border and exchange and dot:
+            groups += self.border.add_with_dot(exchange, y, float(gamma), dot, groups)
+        elif self.border and exchange:
             self.border.add(exchange, y, float(gamma), k)
-            if dot:
-                dot.sums.dot(dot.w, y, dot.slot)
-        elif dot:
+        if dot:
             dot.sums.collect(groups, dot.slot)
         return y
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amg.sparse.csr import Csr, check_count, values
-from amg.warp import Array, current, empty, kernel, lanes, pick, teams
+from amg.sparse.csr import Csr, check_count
+from amg.warp import Array, current, empty, grown, kernel, lanes, pick, teams
 
 
 @kernel
@@ -12,17 +12,31 @@ def _shift(n: int, A: Csr, by: int, start: Array, stop: Array) -> None:
         start[row], stop[row] = A.start[row] + by, A.stop[row] + by
 
 
-def stack(blocks: list[Csr], n_cols: int) -> Csr:
-    """The blocks' rows in order; a copy unless there is just one."""
-    if len(blocks) == 1:
-        return blocks[0]._replace(n_cols=n_cols)
+def extended(array: Array, used: int, size: int, in_place: bool = True) -> Array:
+    """Room for `size` entries or more that begins with the `used` ones. An array that was cut from
+    the start of a larger one may grow back into that, `in_place`."""
+    if array is None:
+        return None
+    if not used:
+        return empty(size, array.dtype)
+    whole = array if array.base is None else array.base
+    return whole if in_place and whole.size >= size else grown(array[:used], size)
+
+
+def stack(blocks: list[Csr], n_cols: int, in_place: bool = False) -> Csr:
+    """The blocks' rows in order; a copy unless there is just one, or the first has room for the
+    others and may be used up."""
+    first, *others = blocks
+    if not others:
+        return first._replace(n_cols=n_cols)
     n = sum(block.n_rows for block in blocks)
     size = check_count(sum(block.cols.size for block in blocks), "entries")
-    start, stop, cols = empty(n, np.int32), empty(n, np.int32), empty(size, np.int32)
-    vals = values(size, blocks[0].dtype)
-    row = at = 0
-    for block in blocks:
-        _shift(block.n_rows, block._replace(vals=None), at, start[row:], stop[row:])
+    row, at = first.n_rows, first.cols.size
+    start, stop = (extended(bounds, row, n, in_place)[:n] for bounds in first[:2])
+    cols = extended(first.cols, at, size, in_place)[:size]
+    vals: Array = None if first.vals is None else extended(first.vals, at, size, in_place)[:size]
+    for block in others:
+        _shift(block.n_rows, block.graph, at, start[row:], stop[row:])
         current().copy(cols[at:], block.cols)
         if vals is not None:
             current().copy(vals[at:], block.vals)

@@ -30,6 +30,7 @@ from amg.warp import (
 FEWEST_ROWS = 2**15
 """Below this a matrix is in the cache anyway, and its rows want more than one lane each."""
 _LONGEST = 96
+_ALWAYS_PADDED = 4  # on a CPU, where a row of unforeseen length costs more than so many entries
 
 
 class Scaling(NamedTuple):
@@ -146,7 +147,7 @@ class Layout:
         if ragged or A.n_rows < fewest or not A.nnz or A.length > _LONGEST:
             return
         self._length = Const(longest_row(A))
-        if self._length > min(_LONGEST, 1.25 * A.length + 1):
+        if self._length > min(_LONGEST, max(1.25 * A.length + 1, 0 if warps else _ALWAYS_PADDED)):
             return
         if (A.n_rows + 32) * self._length > csr.INDEX_LIMIT:
             return

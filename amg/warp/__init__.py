@@ -2,6 +2,7 @@
 
 from amg.warp.device import (
     MAX_GROUPS,
+    SPARE_GROUPS,
     Device,
     Program,
     copied,

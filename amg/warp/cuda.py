@@ -15,7 +15,7 @@ from cupy.cuda import driver, runtime
 
 from amg.warp import cache, cupy_words, language, teamwork
 from amg.warp.arguments import Variants
-from amg.warp.device import MAX_GROUPS, Action, Device, Launch, Shape
+from amg.warp.device import MAX_GROUPS, SPARE_GROUPS, Action, Device, Launch, Shape
 from amg.warp.kernel import Kernel
 from amg.warp.lane_device import LaneDevice
 from amg.warp.lowering import Lowering
@@ -74,7 +74,7 @@ def _load(kernel: Kernel, args: tuple[Any, ...], shape: Shape) -> tuple[Any, ...
     path, reduces, layout = build(kernel, args, shape, cupy.cuda.Device().compute_capability)
     function, resident = cupy_words.load(path, f"{kernel.name}_", shape.group)
     # A kernel that sums gets one wave of groups, which strides through the rows.
-    most = min(resident, MAX_GROUPS) if reduces else 2**31 - 1
+    most = min(resident, MAX_GROUPS - SPARE_GROUPS) if reduces else 2**31 - 1
     return function.ptr, shape.group, most, struct.Struct(layout), function
 
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from amg.warp.kernel import Kernel
 
 MAX_GROUPS = 4096
-"""The most groups in a launch whose groups each leave a partial sum."""
+"""The most groups that may leave their parts of one sum."""
+SPARE_GROUPS = 256
+"""Those of them that a launch leaves to a second one."""
 
 Action = Callable[[], Any]
 _current: ContextVar[Device] = ContextVar("device")

@@ -60,7 +60,7 @@ def galerkin(device, monkeypatch, room=np.inf):
     factors, made = [amg.ParCSR(S, None, device=device) for S in (p.T, a, p)], []
     multiply, allocate = spgemm.multiply, device.empty
 
-    def watched(A, B):
+    def watched(A, B, **more):
         def scarce(size, dtype):
             if A.n_rows > room:
                 raise MemoryError
@@ -68,7 +68,7 @@ def galerkin(device, monkeypatch, room=np.inf):
 
         with monkeypatch.context() as patch:
             patch.setattr(device, "empty", scarce)
-            C = multiply(A, B)
+            C = multiply(A, B, **more)
         made.append(C.n_rows)
         return C
 
