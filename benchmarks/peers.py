@@ -1,6 +1,5 @@
 """The peers' times on the suite. As a script under mpiexec, it times BoomerAMG through PETSc."""
 
-import importlib.util
 import json
 import os
 import statistics
@@ -49,7 +48,7 @@ def copy_bandwidth(device: str) -> float:
         return 2 * x.nbytes / min(seconds(copy, device) for _ in range(6))
 
 
-def _pyamg(A: Any, b: Any, case: Any) -> float:
+def pyamg(A: Any, b: Any, case: Any) -> float:
     """The faster of PyAMG's two solvers, each run once."""
     import pyamg
 
@@ -62,22 +61,16 @@ def _pyamg(A: Any, b: Any, case: Any) -> float:
     return min(times, default=float("nan"))
 
 
-def on_cpu(
-    name: str, A: Any, b: Any, case: Any, python: Path | None, pyamg: bool
-) -> dict[str, float]:
-    times = {}
-    if python or importlib.util.find_spec("petsc4py"):
-        python = python or Path(sys.executable)
-        with tempfile.TemporaryDirectory() as folder:
-            np.savez(f"{folder}/system", indptr=A.indptr, indices=A.indices, data=A.data, b=b)
-            job = [f"{folder}/system.npz", name, "cg" if case.symmetric else "gmres"]
-            command = [python.parent / "mpiexec", "-n", "2", python, __file__, *job]
-            command.append(str(case.unknowns_per_node))
-            printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
-        times["BoomerAMG, tuned"] = float(printed.split()[-1])
-    if pyamg and importlib.util.find_spec("pyamg"):
-        times["PyAMG"] = _pyamg(A, b, case)
-    return times
+def boomeramg(name: str, A: Any, b: Any, case: Any, python: Path | None) -> float:
+    """The median of three warm runs on two ranks of that Python."""
+    python = python or Path(sys.executable)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/system", indptr=A.indptr, indices=A.indices, data=A.data, b=b)
+        job = [f"{folder}/system.npz", name, "cg" if case.symmetric else "gmres"]
+        command = [python.parent / "mpiexec", "-n", "2", python, __file__, *job]
+        command.append(str(case.unknowns_per_node))
+        printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    return float(printed.split()[-1])
 
 
 def _boomeramg(path: str, name: str, krylov: str, block_size: int) -> None:
@@ -96,7 +89,7 @@ def _boomeramg(path: str, name: str, krylov: str, block_size: int) -> None:
     for option, value in json.loads(SETTINGS.read_text())[name].items():
         PETSc.Options()[option] = value
     times = []
-    for _ in range(6):
+    for _ in range(4):
         ksp = PETSc.KSP().create()
         ksp.setOperators(matrix)
         ksp.setType(krylov)

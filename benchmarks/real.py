@@ -12,6 +12,7 @@ its error is below 1e-3. A peer that cannot be imported is left out.
 import argparse
 import functools
 import importlib.util
+import itertools
 import math
 import time
 import warnings
@@ -123,26 +124,31 @@ def solvers(device: str) -> dict[str, Callable[[Any, Any], Run]]:
     return dict(found)
 
 
-def measure(prepare: Callable[[Any, Any], Run], A: Any, repeats: int) -> tuple[float, str]:
-    """The seconds to a right answer, or infinity, and the table's cell."""
+def checked(prepare: Callable[[Any, Any], Run], A: Any) -> Run | str:
+    """The run if its answer is right, else what went wrong."""
     exact = np.random.default_rng(0).random(A.shape[0])
     b = A @ exact
     try:
         run = prepare(A, b)
-        x, steps = run()  # which also compiles
+        x, _ = run()  # which also compiles
     except (ArithmeticError, RuntimeError, TypeError, ValueError) as error:
-        return math.inf, type(error).__name__
+        return type(error).__name__
     if not np.linalg.norm(b - A @ x) <= 2 * RTOL * np.linalg.norm(b):
-        return math.inf, "fails"
+        return "fails"
     singular = np.abs(A.sum(1)).max() <= 1e-12 * abs(A).max()
-    if not singular and np.linalg.norm(x - exact) > 1e-3 * np.linalg.norm(exact):
-        return math.inf, "wrong"
-    best = math.inf
-    for _ in range(repeats):
-        start = time.perf_counter()
-        run()
-        best = min(best, time.perf_counter() - start)
-    return best, f"{1e3 * best:.1f} ({steps})"
+    return run if singular or np.linalg.norm(x - exact) <= 1e-3 * np.linalg.norm(exact) else "wrong"
+
+
+def measure(runs: list[Run | str], repeats: int) -> tuple[list[float], list[str]]:
+    """The best seconds, or infinity, and the table's cells. A turn is three runs."""
+    times, cells = [math.inf] * len(runs), list(map(str, runs))
+    for _, (k, run), _ in itertools.product(range(repeats), enumerate(runs), range(3)):
+        if callable(run):
+            start = time.perf_counter()
+            _, steps = run()
+            times[k] = min(times[k], time.perf_counter() - start)
+            cells[k] = f"{1e3 * times[k]:.1f} ({steps})"
+    return times, cells
 
 
 def main() -> None:
@@ -162,9 +168,7 @@ def main() -> None:
     print(f"| system | rows | {' | '.join(columns)} | ratio |\n{'|---' * (len(columns) + 3)}|")
     for name in arguments.names or paths:
         A = sp.csr_array(amg.read(paths[name]).A)
-        times, cells = zip(
-            *(measure(p, A, arguments.repeats) for p in columns.values()), strict=True
-        )
+        times, cells = measure([checked(p, A) for p in columns.values()], arguments.repeats)
         peer = min(times[1:], default=math.inf)
         ratio = f"{peer / times[0]:.1f}" if peer < math.inf else "-"
         print(f"| {name} | {A.shape[0]} | {' | '.join(cells)} | {ratio} |", flush=True)

@@ -5,10 +5,13 @@
 Timed is the whole of a warm `amg.solve(A, b, rtol=1e-8, block_size=...)`, with A and b in the
 memory of the device; the median of the repeats counts. The peers' times on an H100 are recorded
 ones. On the CPU, PyAMG runs if it is installed, and tuned BoomerAMG on two ranks if this Python,
-or the one given with --petsc, has petsc4py.
+or the one given with --petsc, has petsc4py. It and we take turns, so that a busy machine slows both
+alike, and the median of the turns counts.
 """
 
 import argparse
+import functools
+import importlib.util
 import json
 import math
 import time
@@ -56,6 +59,22 @@ def measure(name: str, A: Any, b: Any, device: str, repeats: int) -> dict[str, A
     }
 
 
+def on_cpu(name: str, A: Any, b: Any, case: Any, given: Any) -> dict[str, Any]:
+    """Our total and the peers' times."""
+    found = {"peers": {}}
+    if given.petsc or importlib.util.find_spec("petsc4py"):
+        solve = functools.partial(amg.solve, A, b, rtol=1e-8, block_size=case.unknowns_per_node)
+        turns = [
+            (warm(solve, "cpu", 3), peers.boomeramg(name, A, b, case, given.petsc))
+            for _ in range(given.turns)
+        ]
+        found["total"], found["peers"]["BoomerAMG, tuned"] = np.median(turns, axis=0).tolist()
+    if not given.no_pyamg and importlib.util.find_spec("pyamg"):
+        found["peers"]["PyAMG"] = peers.pyamg(A, b, case)
+        time.sleep(0.5)  # BLAS threads spin for a while
+    return found
+
+
 def report(found: dict[str, dict[str, Any]], bandwidth: float) -> None:
     names = list(dict.fromkeys(peer for run in found.values() for peer in run["peers"]))
     rows = []
@@ -88,6 +107,7 @@ def main() -> None:
     parser.add_argument("systems", nargs="*", default=list(amg.gallery.CASES))
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=5, help="with BoomerAMG, of three runs each")
     parser.add_argument("--petsc", type=Path, help="a Python that has petsc4py with hypre")
     parser.add_argument("--no-pyamg", action="store_true", help="leave out the slowest peer")
     parser.add_argument("--json", type=Path, help="a file for all the figures")
@@ -101,8 +121,7 @@ def main() -> None:
         if given.device == "cuda":
             run["peers"] = peers.recorded(name)
         else:
-            run["peers"] = peers.on_cpu(name, A, b, case, given.petsc, not given.no_pyamg)
-            time.sleep(0.5)  # BLAS threads spin for a while
+            run |= on_cpu(name, A, b, case, given)
     report(found, peers.copy_bandwidth(given.device))
     if given.json:
         given.json.write_text(json.dumps(found, indent=1))

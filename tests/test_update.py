@@ -147,7 +147,7 @@ def test_what_updates_keep_leaves_no_trace(device, smoother, monkeypatch):
     if smoother == "gauss-seidel" and device != "cpu":
         pytest.skip("sequential")
     monkeypatch.setattr(storage, "FEWEST_ROWS", 0)
-    monkeypatch.setattr("amg.smooth.gauss_seidel.count_blocks", lambda n: min(n, 3))
+    monkeypatch.setattr("amg.smooth.gauss_seidel.count_blocks", lambda n: max(1, min(n, 3)))
     A, r = poisson5(40), np.random.default_rng(0).random(1600)
     one_row = A.copy()
     one_row.data[one_row.indptr[777] + 2] += 1

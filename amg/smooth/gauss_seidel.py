@@ -218,7 +218,8 @@ class GaussSeidel:
         A, norms, dtype = system.A.local, system.norms, system.dtype
         self.before, self.after = before, after
         self.n = n = A.n_rows
-        self.blocks = blocks = count_blocks(n)
+        # Each cut costs iterations, so a block needs enough rows and enough entries.
+        self.blocks = blocks = count_blocks(min(n, A.nnz // 7))
         self.L, self.U, self.weights, self.rows = _triangles(system, blocks)
         if weights is not None:
             # The transpose keeps A's diagonal D, which then differs from a_ii on any row.

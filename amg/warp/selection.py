@@ -44,7 +44,7 @@ def select(
         raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:<number>', not {name!r}")
     try:
         from amg.warp.cuda import Cuda, cupy
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise ImportError(f"device {name!r} needs CuPy: {_INSTALL}") from error
     if not (count := gpu_count()):
         raise ValueError(f"device {name!r} was asked for, but CuPy finds no GPU")

@@ -30,7 +30,7 @@ PLAIN = dict(
 def smooth(A, x, b, smoother, sweeps, forward):
     sign = np.sign(A.diagonal())
     if smoother == "gauss-seidel":
-        n, blocks = len(b), count_blocks(len(b))
+        n, blocks = len(b), count_blocks(min(len(b), A.nnz // 7))
         bounds = [block_bounds(block, blocks, n) for block in range(blocks)]
         inside = sp.block_diag([A[first:last, first:last] for first, last in bounds])
         triangle = sp.tril(inside) if forward else sp.triu(inside)

@@ -50,7 +50,7 @@ def test_a_read_only_install_solves_and_leaves_nothing_behind(device, tmp_path):
     for path in before:
         path.chmod(0o555)
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
-    environment |= {"HOME": locked / "home", "TMPDIR": scratch, "CUPY_CACHE_IN_MEMORY": "1"}
+    environment |= {"HOME": locked / "home", "TMPDIR": scratch, "CUPY_CACHE_DIR": tmp_path}
     environment["PYTHONPATH"] = os.pathsep.join([str(locked / "site"), *sys.path])
     command = [*UNPRIVILEGED, sys.executable, "-B", "-c", SCRIPT, locked, device]
     done = subprocess.run(command, cwd=locked, env=environment, capture_output=True, text=True)

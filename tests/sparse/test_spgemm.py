@@ -86,10 +86,10 @@ def test_triple_product_in_blocks_of_rows(lanes, monkeypatch):
     R, A, P = ragged(7, 20), ragged(20, 20, seed=1), ragged(20, 9, seed=2, length=2)
     whole = spgemm.multiply
 
-    def short_of_memory(A, B, *rest):
+    def short_of_memory(A, B, **more):
         if A.n_rows > 3:
             raise MemoryError
-        return whole(A, B, *rest)
+        return whole(A, B, **more)
 
     monkeypatch.setattr(spgemm, "multiply", short_of_memory)
     assert_close(unpacked(triple_product(*matrices(R, A, P))), R @ A @ P)
