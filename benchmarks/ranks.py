@@ -2,8 +2,8 @@
 
     python benchmarks/ranks.py [system ...] [--size N]
 
-A time runs from the rows in SciPy's form to the solution, and is the best of the warm runs. The
-two ways take turns, so that a busy machine slows both alike.
+A time runs from the rows in SciPy's form to the solution. The two ways take turns, so that a busy
+machine slows both alike, and the warm turn with the median ratio is shown.
 The exit status is 1 if two ranks take more than 1.25 times as long on any system.
 """
 
@@ -58,14 +58,15 @@ def measure(name: str, size: int | None, repeats: int) -> None:
         comm.Barrier()
         together.append(comm.allreduce(run(lambda: amg.ParCSR(rows, comm), b, 1), max))
     if whole:
-        print(json.dumps([min(alone[1:]), min(together[1:])]))
+        turns = sorted(zip(alone[1:], together[1:], strict=True), key=lambda t: t[1][0] / t[0][0])
+        print(json.dumps(turns[len(turns) // 2]))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("systems", nargs="*", default=LARGE)
     parser.add_argument("--size", type=int, default=0, help="grid points a side")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=15)
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.worker:
