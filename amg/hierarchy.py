@@ -24,6 +24,9 @@ from amg.traits import take_traits
 from amg.updating import updated, with_values
 from amg.views import LevelView, exporter
 from amg.warp import phase
+from amg.warp.blas import spare_the_cores
+
+_THREADED_DOTS = 10_000  # rows, from which BLAS wakes its threads
 
 
 class Hierarchy(LinearOperator):
@@ -107,6 +110,12 @@ class Hierarchy(LinearOperator):
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A
         with self._comm.guarded(), self._device.active() as device:
+            if device.threads > 1 and A.rows.owned >= _THREADED_DOTS:
+                spare_the_cores()
+            # A Krylov solver's vector needs no conversion, and on one rank no agreement.
+            plain = type(r) is device.xp.ndarray and r.dtype == A.dtype and A.comm.size == 1
+            if plain and r.shape == self.shape[:1] and device.put(r) is r:
+                return self._replay(r, transposed, 1)
             vectors = Vectors.take(r, A.rows, "r")
             dtype = np.result_type(self.dtype, vectors.dtype)
             R = vectors.columns(double(dtype), A.dtype)

@@ -11,10 +11,12 @@ import argparse
 import functools
 import importlib.util
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,14 +200,13 @@ def python(*arguments: str) -> str:
     return subprocess.check_output([sys.executable, *arguments], text=True)
 
 
-@functools.cache
-def import_time(device: str) -> float:
-    code = "import amg" + "; import cupy; cupy.zeros(1)" * (device != "cpu")
-    return min(seconds(lambda: python("-c", code), "cpu") for _ in range(3))
+SCRIPT = """import pickle, sys, amg
+keywords = pickle.load(open(sys.argv[3], "rb"))
+amg.solve(amg.io.read_matrix(sys.argv[1]), amg.io.read_vector(sys.argv[2]), **keywords)"""
 
 
 def command(feature: str, rows: int, device: str) -> Cost:
-    """`amg solve` on .npz and .npy files. The share is the import, reading and a warm solve."""
+    """`amg solve` on .npz and .npy files. The share is a script that reads and solves them."""
     s = system(feature, rows)
     with tempfile.TemporaryDirectory() as folder:
         sp.save_npz(matrix := f"{folder}/A.npz", s.A, compressed=False)
@@ -216,14 +217,11 @@ def command(feature: str, rows: int, device: str) -> Cost:
             if not isinstance(value, str):
                 np.save(path := f"{folder}/{name}.npy", value)
             words.append(f"--set=amg.{name}={value if isinstance(value, str) else path}")
-        reports: list[Any] = []
-        while not reports or reports[-1]["compiled_kernels"]:
-            time = seconds(
-                lambda: reports.append(json.loads(python("-m", "amg", "solve", *words))), "cpu"
-            )
-        reading = seconds(lambda: (amg.io.read_matrix(matrix), amg.io.read_vector(rhs)), "cpu")
-    share = import_time(device) + reading + whole_solve(feature, rows, device)
-    return Cost(time, share, s.A.nnz)
+        keywords = {"device": device, "transpose": s.transpose, **s.options}
+        Path(stored := f"{folder}/keywords").write_bytes(pickle.dumps(keywords))
+        ways = [("-m", "amg", "solve", *words), ("-c", SCRIPT, matrix, rhs, stored)]
+        turns = [[seconds(functools.partial(python, *w), "cpu") for w in ways] for _ in range(2)]
+    return Cost(*np.min(turns, axis=0), s.A.nnz)
 
 
 @functools.cache

@@ -1,27 +1,20 @@
 """The dense (pseudo-)inverse of the coarsest level."""
 
-import functools
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from amg.smooth.elimination import Elimination
 from amg.sparse.algebra import moved, moved_vector
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.warp import Array, kernel, on_gpu, put, teams, to_host, zeros
+from amg.warp.blas import one_thread
 
 SINGULAR = 1e-11
 """A singular value of the scaled matrix below this is rounding, and is taken for zero."""
 _BALANCING = 50
 _THREADED = 64  # rows, past which LAPACK may wake its threads
-
-
-@functools.cache
-def _libraries() -> Any:
-    return threadpoolctl.ThreadpoolController()
 
 
 def _regular_inverse(dense: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray | None:
@@ -70,7 +63,7 @@ def _on_host(A: Csr, scale: Array) -> Csr:
         dense[dead], dense[:, dead] = 0, 0
         dense[dead, dead] = 1
     # LAPACK's threads gain nothing at this size, and would spin against ours afterwards.
-    serial = _libraries().limit(limits=1, user_api="blas") if n > _THREADED else nullcontext()
+    serial = one_thread() if n > _THREADED else nullcontext()
     with serial, np.errstate(all="ignore"):
         dense = _pseudo_inverse(dense) if n else dense
     if dead.size:
