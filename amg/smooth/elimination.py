@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from amg.sparse.csr import Csr
+from amg.sparse.spmv import Operator
 from amg.warp import (
     Array,
     Const,
@@ -23,20 +24,21 @@ from amg.warp import (
     lanes,
     leader,
     offset,
+    put,
     read,
-    real,
     registers,
     shared,
     sqrt,
     team_sum,
     teams,
     thread,
+    to_host,
     unroll,
     zeros,
 )
 
 TILE = 32
-_NEGATIVE, _VANISHED, _INEXACT, _HUGE = range(4)
+_VANISHED, _INEXACT, _HUGE = range(3)
 
 
 def _balance(scale: Array, i: int, j: int) -> Scalar:
@@ -66,7 +68,7 @@ def _add_product(sums: list[Scalar], left: Array, right: Array, T: int) -> None:
     barrier(group_size())
 
 
-def _invert(tile: list[Scalar], room: Array, floor: float, faults: Array, T: int) -> None:
+def _invert(tile: list[Scalar], room: Array, floor: float, T: int) -> None:
     zero, one = cast(room, 0), cast(room, 1)
     for p in range(T):
         seen = offset(room, (p & 1) * T * T)
@@ -76,8 +78,6 @@ def _invert(tile: list[Scalar], room: Array, floor: float, faults: Array, T: int
         barrier(group_size())
         pivot = seen[p * T + p]
         factor = one / pivot if abs(pivot) > floor else zero
-        if real(pivot) < -floor:
-            faults[_NEGATIVE] = 1
         for e, r, c in _own(T):
             top = factor if c == p else factor * seen[p * T + c]
             tile[e] = top if r == p else (zero if c == p else tile[e]) - seen[r * T + p] * top
@@ -85,7 +85,7 @@ def _invert(tile: list[Scalar], room: Array, floor: float, faults: Array, T: int
 
 @kernel
 def _eliminate(
-    tiles: int, k: int, old: Array, new: Array, pivots: Array, floor: float, faults: Array, T: Const
+    tiles: int, k: int, old: Array, new: Array, pivots: Array, floor: float, T: Const
 ) -> None:
     """A group takes one tile through step k. The next pivot tile is inverted at once."""
     i, j, size = group() // tiles, group() % tiles, tiles * T
@@ -111,7 +111,7 @@ def _eliminate(
         for e, r, c in _own(T):
             new[(i * T + r) * size + j * T + c] = tile[e]
     if i == k + 1 and j == i:
-        _invert(tile, left, floor, faults, T)
+        _invert(tile, left, floor, T)
         for e, r, c in _own(T):
             pivots[(i * T + r) * T + c] = tile[e]
 
@@ -148,11 +148,12 @@ class Elimination:
     """
 
     def __init__(self, A: Csr, scale: Array, floor: float, limit: float) -> None:
+        self._A, self._scale = A, scale
         n, tiles = A.n_rows, -(-A.n_rows // TILE)
-        size, self._faults = tiles * TILE, counters(4)
+        size, self._faults = tiles * TILE, counters(3)
         old, new = zeros(size * size, A.dtype), empty(size * size, A.dtype)
         _spread(n, A, scale, size, old, length=A.length)
-        rest = empty(size * TILE, A.dtype), floor, self._faults, Const(TILE)
+        rest = empty(size * TILE, A.dtype), floor, Const(TILE)
         _eliminate(tiles, -1, old, new, *rest, groups=1)
         for k in range(tiles):
             _eliminate(tiles, k, old, new, *rest, groups=tiles * tiles)
@@ -161,7 +162,18 @@ class Elimination:
         self._inverse = Csr(*indices, empty(n * n, A.dtype), n, n * n)
         _finish(n, A, scale, size, old, self._inverse, limit, self._faults, length=n)
 
+    def _spans_the_range(self) -> bool:
+        """Whether A X A is A, on a random vector. A regular matrix can have a zero pivot too."""
+        n, scale = self._A.n_rows, to_host(self._scale)
+        A, X = (Operator(M, n, M.length, None) for M in (self._A, self._inverse))
+        x = put(np.random.default_rng(0).standard_normal(n) * (scale != 0), self._A.dtype)
+        b = A.apply(empty(n, x.dtype), x)
+        residual = A.apply(b, X.apply(x, b), b, gamma=-1.0)
+        return bool(np.abs(to_host(residual) * scale).max() < 1e-4)
+
     def inverse(self) -> Csr | None:
-        """The result, if it can be trusted. In an indefinite matrix, any pivot may vanish."""
-        negative, vanished, inexact, huge = read(self._faults).tolist()
-        return None if huge or inexact or (negative and vanished) else self._inverse
+        """The result, if it can be trusted."""
+        vanished, inexact, huge = read(self._faults).tolist()
+        if huge or inexact or (vanished and not self._spans_the_range()):
+            return None
+        return self._inverse

@@ -60,6 +60,12 @@ def test_a_matrix_that_needs_row_exchanges_is_refused(n):
     assert eliminated(np.eye(n)[::-1]) is None
 
 
+@pytest.mark.parametrize(("lower", "diagonal"), [(-1, 1), (-1, 2**0.5), (-4, 2)])
+def test_a_regular_matrix_with_a_zero_pivot_is_not_taken_for_singular(n, lower, diagonal):
+    A = lower * np.eye(n, k=-1) + diagonal * np.eye(n) - np.eye(n, k=1)
+    assert eliminated(A) is None
+
+
 @pytest.mark.parametrize("shift", [0, 1e-13, 1e-12, 1e-6, -2.1])
 def test_the_coarsest_solver_suits_singular_and_indefinite_matrices(device, shift):
     A = poisson5(20).toarray()
