@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced, ratio
 from amg.sparse.sums import Dot, Slots
+from amg.sparse.vectors import combine
 from amg.warp import Array, Program, cast, kernel, teams
 
 _RZ, _PQ, _LAST_RZ = range(FREE, FREE + 3)
@@ -53,6 +54,8 @@ class Cg(Method):
             frame.A.apply(q, p, dot=Dot(p, sums, _PQ), k=k)
             sums.reduce(_PQ)
             sums.collect(_step(n, p, q, frame.x, residual, sums.slots, width=sums.width), PLAIN, 2)
+            if not n:  # no kernel has run, but `observe` has to decide as the other ranks do
+                combine(sums.totals[_LAST_RZ * k :][:k], 1.0, sums.totals[_RZ * k :][:k])
 
         preparing = Program(prepare)
         self.p, self.halves = p, (preparing, Program(step))

@@ -5,11 +5,18 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import numpy as np
+import scipy.sparse as sp
 from harness import assert_close, main, mine, raises_everywhere, whole
 
 import amg
+from amg.krylov.cg import Cg
+from amg.krylov.driver import iterate
+from amg.krylov.frame import Frame
+from amg.krylov.job import Job
 from amg.sparse import channel, mpi
-from amg.warp import cpu
+from amg.sparse.spmv import Blocks
+from amg.sparse.vectors import scaled_rows
+from amg.warp import cpu, select
 
 OPTIONS = {"coarsen": "pmis", "smoother": "chebyshev", "max_coarse": 20}
 S, B, _ = amg.gallery.load("poisson5", 12)
@@ -108,6 +115,23 @@ def check_a_krylov_step_takes_two_reductions_at_most(comm):
             M.solve(mine(A, B), krylov=krylov, callback=lambda _, log=log: log.append("|"))
         steps = "".join(log).split("|")[1:-1]
         assert steps and max(map(len, steps)) <= 2, (krylov, steps)
+
+
+def check_a_rank_without_rows_sees_an_indefinite_cycle(comm):
+    """Only r'Mr changes its sign here. Ranks that differ on that stop at different steps."""
+    n = 0 if comm.rank else 36
+    A = amg.ParCSR(sp.csr_array(amg.gallery.poisson5(6))[:n], comm, device="cpu")._matrix
+    signs, b = (-1.0) ** np.arange(n), np.random.default_rng(0).standard_normal(n)
+
+    def cycle(r, k, dot):
+        dot.sums.dot(dot.w, z := scaled_rows(signs, r), dot.slot)
+        return z
+
+    with select("cpu").active():
+        operator, job = Blocks(A).operator(b.dtype), Job(b, None, b.dtype, 1e-8, 0, False, 10)
+        frame = Frame(operator, np.ones(n), cycle, b.dtype, b.dtype, A.comm, 1)
+        iterate(operator, Cg(frame), job, np.inf)
+    assert all(comm.allgather(job.indefinite))
 
 
 def check_threads_are_a_share_of_the_cores(comm):
