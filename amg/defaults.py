@@ -40,6 +40,8 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
     skewed = opposing > 0.08 and length <= 16
+    # Their share is greatest where it nearly does. Coarse levels are then as anisotropic.
+    aligned = skewed and opposing > 0.23
     # With few neighbours, multipass is nearly piecewise constant and two stages cost little.
     two_stage = not on_cpu and neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
@@ -52,7 +54,7 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     if on_cpu and level.symmetry != "general" and not (hubs or irregular or given.coarsen):
         coarsen = "hmis" if mostly_border(level.A) or (skewed and level.depth) else "greedy"
     return level.options.filled(
-        theta=(0.35 if opposing > 0.15 else 0.25) if level.depth == 0 else 0.1,
+        theta=(0.45 if aligned else 0.1) if level.depth else 0.35 if opposing > 0.15 else 0.25,
         max_row_sum=0.9,
         coarsen=coarsen,
         aggressive_levels=1 if aggressive else 0,

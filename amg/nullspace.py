@@ -111,7 +111,10 @@ def take_nullspace(fine: Level, given: Any, precision: Any) -> NullSpace | None:
     if isinstance(given, str):
         if given != "constant":
             raise ValueError(f"nullspace must be 'constant' or an array of vectors, not {given!r}")
-        given = np.ones(A.rows.owned)
+        if not A.rows.total:
+            return None
+        (unit := empty(A.rows.owned, A.dtype)).fill(A.rows.total**-0.5)
+        return NullSpace([unit], A.comm, np.float64).checked(fine, precision)
     vectors = Vectors.take(given, A.rows, "nullspace")
     with A.comm.agreeing():
         if vectors.dtype.kind == "c" and A.dtype.kind != "c":

@@ -107,3 +107,9 @@ def test_a_complex_shift_does_not_blow_up_the_weights(device):
     A = A + sp.diags_array(0.1j - A.sum(1))
     M = amg.setup(on(device, A))
     assert max(abs(host(level.P.data)).max() for level in M.levels[:-1]) < 2
+
+
+@pytest.mark.parametrize("degrees", [0, 2])
+def test_an_anisotropy_along_the_grid_is_followed_on_every_level(device, either_defaults, degrees):
+    A = amg.gallery.anisotropic(150, 1e-3, np.radians(degrees))
+    assert amg.solve(on(device, A), on(device, noise(A.shape[0]))).iterations <= 16

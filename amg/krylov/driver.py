@@ -22,11 +22,15 @@ _ENDED = object()
 
 
 class _Pace:
-    """`patience` steps have to gain a digit, and the first third of them something."""
+    """`patience` steps have to gain a digit, and the first third of them something.
+
+    A run earns half as many more as its digits so far have taken, since a new start loses those.
+    """
 
     def __init__(self, patience: float, excess: float, step: int, trust: int = _SURE) -> None:
         self.patience, self.mark, self.marked_at, self.trust = patience, excess, step, trust
         self.start = self.best = excess
+        self.begun_at = step
 
     def failure(self, excess: float, step: int, sure: bool) -> Status | None:
         """A `sure` method is known to gain, even while its residual does not show it."""
@@ -36,7 +40,8 @@ class _Pace:
         if excess < 0.1 * self.mark:
             self.mark, self.marked_at = excess, step
         share = self.trust if sure else 1 / 3 if self.best > 0.5 * self.start else 1
-        return "stalled" if step - self.marked_at >= share * self.patience else None
+        earned = (self.marked_at - self.begun_at) / 2
+        return "stalled" if step - self.marked_at >= share * self.patience + earned else None
 
 
 class _Iteration:

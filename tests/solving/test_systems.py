@@ -101,7 +101,7 @@ def test_fallbacks_can_be_forbidden(device):
 
 def test_no_fallback_replaces_a_given_option(device):
     given = dict(smoother="chebyshev", precision="mixed", max_levels=9, method="classical")
-    A, b = central_flow(24, 8), noise(576)
+    A, b = central_flow(24, 24), noise(576)
     result = solve(device, A, b, krylov="bicgstab", raise_on_failure=False, **given)
     assert result.fallbacks
     assert result.krylov == "bicgstab"
