@@ -11,8 +11,8 @@ from amg.warp import phase
 
 STALLED = 0.9
 """A coarse level that keeps more than this share of the rows is not worth having."""
-ROWS_A_RANK = 4000
-"""A level that has fewer moves onto fewer ranks."""
+ROWS_A_RANK = 500
+"""A level that has fewer moves onto fewer ranks. A higher bound would move large P and R too."""
 
 
 def build_levels(level: Level) -> list[Level]:

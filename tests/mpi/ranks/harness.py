@@ -31,7 +31,6 @@ def _one_compiler(name, filename, make, entry=cache.entry):
 
 def main(namespace):
     cache.entry = _one_compiler
-    amg.levels.ROWS_A_RANK = 500  # so that small problems have coarse levels on several ranks
     world, wanted, comms = MPI.COMM_WORLD, sys.argv[3:], []
     for split in sys.argv[2].split(","):
         ends = np.cumsum([int(size) for size in split.split("+")])
