@@ -33,12 +33,15 @@ def main() -> None:
         def solve() -> None:
             python("from amg.cli import main; main()", "solve", path, "--device", device)
 
-        baseline = warm(lambda: python("import numba, scipy.sparse.linalg"), "cpu")
-        times = {
-            "import amg": warm(lambda: python("import amg"), "cpu"),
-            "amg solve, 4,913 rows, empty cache": seconds(solve, "cpu"),
-            "the same, kernels cached": warm(solve, "cpu", 3),
-        }
+        first = seconds(solve, "cpu")
+        ways = [lambda: python("import numba, scipy.sparse.linalg"), lambda: python("import amg")]
+        turns = [[seconds(way, "cpu") for way in (*ways, solve)] for _ in range(7)]
+    baseline, imported, cached = np.median(turns, axis=0)
+    times = {
+        "import amg": imported,
+        "amg solve, 4,913 rows, empty cache": first,
+        "the same, kernels cached": cached,
+    }
     rows = [[what, f"{time:.2f}", f"{time / baseline:.2f}"] for what, time in times.items()]
     table(["", "seconds", f"times the imports' {baseline:.2f} s"], rows)
     if device == "cpu" and importlib.util.find_spec("pyamg"):
