@@ -221,7 +221,7 @@ def command(feature: str, rows: int, device: str) -> Cost:
         Path(stored := f"{folder}/keywords").write_bytes(pickle.dumps(keywords))
         ways = [("-m", "amg", "solve", *words), ("-c", SCRIPT, matrix, rhs, stored)]
         turns = [[seconds(functools.partial(python, *w), "cpu") for w in ways] for _ in range(2)]
-    return Cost(*np.min(turns, axis=0), s.A.nnz)
+    return Cost(*np.min(turns, axis=0).tolist(), s.A.nnz)
 
 
 @functools.cache
