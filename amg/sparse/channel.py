@@ -66,6 +66,8 @@ class Channel(mpi.Transfer):
         if self._staged and self._outbox.size:
             self._stream.download(self._outbox, self._outgoing)
         self._ready = self._stream.mark()
+        if self._staged:
+            self._copied = self._ready
 
     def finish(self) -> None:
         if self._stream:

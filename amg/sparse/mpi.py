@@ -58,7 +58,7 @@ class MpiComm(Comm):
         self.under_way: list[Transfer] = []
         self._alarm: Any = None
         self._reduction: Any = None
-        self._reductions = self._deliveries = 0
+        self._reductions = self._deliveries = self._calls = 0
 
     def free(self) -> None:
         self.mpi.Free()
@@ -174,7 +174,10 @@ class MpiComm(Comm):
             yield
             return
         self._check_alive()
-        self._alarm = alarm = self._side.Irecv(bytearray())
+        # A fast rank may fail in its next call while a slow one still listens in this one.
+        self._calls += 1
+        tag = self._calls % 2
+        self._alarm = alarm = self._side.Irecv(bytearray(), tag=tag)
         failure, alarms, cached = None, [], list[tuple[Any, str]]()
         token = newly_cached.set(cached)
         try:
@@ -185,14 +188,14 @@ class MpiComm(Comm):
         self._alarm = None
         alone = failure is not None and not isinstance(failure, (_Alarm, *joint))
         if alone:
-            alarms = [self._side.Isend(b"", rank) for rank in range(self.size)]
+            alarms = [self._side.Isend(b"", rank, tag) for rank in range(self.size)]
         senders = self._count_failures(alone)
         if not senders:
             alarm.Cancel()
         alarm.Wait()
         if senders:
             for _ in range(senders - 1):
-                self._side.Recv(bytearray())
+                self._side.Recv(bytearray(), tag=tag)
             MPI.Request.Waitall(alarms)
             self._settle()
             self._drain()

@@ -1,6 +1,7 @@
 """A fault on one rank raises one error on all, and leaves the communicator fit for use."""
 
 import itertools
+import time
 from unittest import mock
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from harness import DEVICE, local, main, mine, raises_everywhere, solution_error
 
 import amg
-from amg.sparse import csr
+from amg.sparse import csr, mpi
 from amg.warp import select
 
 OPTIONS = {"coarsen": "pmis", "smoother": "chebyshev", "max_coarse": 20}
@@ -109,6 +110,23 @@ def check_a_callback_that_fails(comm):
     with raises_everywhere(comm, ZeroDivisionError, "division"):
         M.solve(b, callback=lambda x: 1 / (1 - culprit))
     assert solution_error(S, M.solve(b).x, B, comm) <= 1e-8
+
+
+def check_a_fault_while_another_rank_ends_the_call_before(comm):
+    A, _, culprit = system(comm)
+    count_failures = mpi.MpiComm._count_failures
+
+    def lingering(self, failed):
+        count = count_failures(self, failed)
+        until = time.monotonic() + 0.2
+        while not culprit and time.monotonic() < until:
+            comm.Iprobe()  # which lets MPI match what has come
+        return count
+
+    with raises_everywhere(comm, TypeError, "a factor must be a ParCSR"):
+        with mock.patch.object(mpi.MpiComm, "_count_failures", lingering):
+            A.transpose()
+        amg.rap(A, S if culprit else A, A)
 
 
 def check_memory_that_runs_out_anywhere(comm):

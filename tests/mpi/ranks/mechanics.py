@@ -94,6 +94,18 @@ def check_a_gpu_queues_interior_work_before_it_waits(comm):
             assert steps_of_a_product(comm, log) == expected
 
 
+def check_an_abandoned_exchange_waits_for_its_copy(comm):
+    """Or the copy would land in pinned memory that has a new owner."""
+    stream = LateStream([])
+    with (
+        mock.patch.object(channel, "stream_of", lambda _: stream),
+        mock.patch.object(mpi, "takes_device_buffers", lambda: False),
+        select("cpu").active(),
+    ):
+        channel.Channel(mpi.attached(comm), np.ones(3), {}, np.ones(0), {}, 1).start()
+    assert stream.log == ["download", "mark"]
+
+
 def check_the_setting_for_device_buffers(comm):
     ask = mpi.takes_device_buffers.__wrapped__
     for setting in "01":
