@@ -116,7 +116,8 @@ class Sums:
 
     def collect(self, groups: int, slot: int, count: int = 1) -> None:
         n = count * self.k
-        _collect(n, self.slots.partials, self.totals, slot * self.k, groups, groups=n)
+        args = self.slots.partials, self.totals, slot * self.k, groups
+        _collect(n, *args, length=max(groups, 1), width=1, groups=n)
 
     def clear(self, slot: int, count: int = 1) -> None:
         self.collect(0, slot, count)

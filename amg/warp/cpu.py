@@ -19,12 +19,14 @@ import numpy as np
 
 from amg.warp import cache, language
 from amg.warp.arguments import Variants
-from amg.warp.device import Action, Device, Launch
+from amg.warp.device import Action, Device, Launch, recording
 from amg.warp.kernel import Kernel
 from amg.warp.lowering import Lowering
 from amg.warp.symbols import Symbol
 
-_GRAIN = 12_000  # entries that are worth a group of their own
+_WAKE = 24_000  # entries that are worth waking the threads for
+_GRAIN = _WAKE // 2  # entries that are worth a group of their own
+_RECORDED_GRAIN = 4_000  # the same where the threads stay awake from launch to launch
 _MOST_GROUPS = 128
 _KNOWN: dict[Any, Any] = {
     language.width: 1,
@@ -130,22 +132,25 @@ class Cpu(Device):
             variants = kernel.variants["cpu"] = Variants(np.ndarray, "id({})")
         code, values = variants.find(args) or variants.add(args, lambda: _compile(kernel, args))
         n = args[0]
-        groups = groups or max(1, min(n, _MOST_GROUPS, int(n * (length + 1)) // _GRAIN))
-        return Launch(code, groups, values, args)
+        # Blocks that the caller has cut, without saying how long they are, are worth the threads.
+        entries = _WAKE * groups if groups and not length else int(n * (length + 1))
+        grain = _RECORDED_GRAIN if recording() else _GRAIN
+        groups = groups or max(1, min(n, _MOST_GROUPS, entries // grain))
+        return Launch(code, groups, values, args, entries if groups > 1 else 0)
 
     def run(self, launch: Launch) -> None:
-        self._execute(_encode(launch), launch.groups > 1)
+        self._execute(_encode(launch), 1, launch.shared >= _WAKE)
 
     def fuse(self, launches: list[Launch]) -> Action:
         words = b"".join(map(_encode, launches))
-        threaded = any(launch.groups > 1 for launch in launches)
-        return functools.partial(self._execute, words, threaded, launches)
+        threaded = sum(launch.shared - _RECORDED_GRAIN for launch in launches) >= _WAKE
+        return functools.partial(self._execute, words, len(launches), threaded, launches)
 
-    def _execute(self, packed: bytes, threaded: bool, _alive: Any = None) -> None:
+    def _execute(self, packed: bytes, count: int, threaded: bool, _alive: Any = None) -> None:
         words = np.frombuffer(packed, np.int64)
         if threaded and self.threads > 1 and _threads_in_use.acquire(blocking=False):
             try:
-                _threaded_driver().run(words, self.threads)
+                _threaded_driver().run(words, count, self.threads)
             finally:
                 _threads_in_use.release()
         else:

@@ -48,6 +48,8 @@ class Launch:
     groups: int
     values: Sequence[Any]
     args: tuple[Any, ...]  # keeps the arrays alive
+    shared: int = 0
+    """The entries that a CPU's threads could share out."""
 
 
 class Device(ABC):
@@ -184,6 +186,10 @@ def grown(array: Array, size: int) -> Array:
 
 def copied(array: Array) -> Array:
     return grown(array, array.size)
+
+
+def recording() -> bool:
+    return _tape.get() is not None
 
 
 def submit(step: Launch | Action) -> None:

@@ -89,9 +89,9 @@ def offset(_: Any, array: Any, start: Any) -> Any:
     return _word(array, lambda _, b, p, k: b.gep(p, [k]), array, types.int64)
 
 
-def _atomic(operation: str, result: Any, array: Any) -> Any:
+def _atomic(operation: str, result: Any, array: Any, order: str = "monotonic") -> Any:
     def emit(_: Any, builder: Any, pointer: Any, index: Any, value: Any) -> Any:
-        return builder.atomic_rmw(operation, builder.gep(pointer, [index]), value, "monotonic")
+        return builder.atomic_rmw(operation, builder.gep(pointer, [index]), value, order)
 
     return _word(result, emit, array, types.int64, array.dtype)
 
@@ -104,6 +104,23 @@ def atomic_add(_: Any, array: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def atomic_max(_: Any, array: Any, index: Any, value: Any) -> Any:
     return _atomic("max", array.dtype, array)
+
+
+@intrinsic
+def release(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`atomic_add`, after which a thread that `acquire`s the sum sees all that this one wrote."""
+    return _atomic("add", array.dtype, array, "release")
+
+
+@intrinsic
+def acquire(_: Any, array: Any, index: Any) -> Any:
+    def emit(_: Any, builder: Any, pointer: Any, index: Any) -> Any:
+        return builder.load_atomic(builder.gep(pointer, [index]), "acquire", 8)
+
+    return _word(array.dtype, emit, array, types.int64)
+
+
+give_way = types.ExternalFunction("sched_yield", types.int32())
 
 
 @intrinsic
