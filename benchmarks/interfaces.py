@@ -251,7 +251,7 @@ def mpi(feature: str, rows: int, device: str) -> Cost:
 
 @functools.cache
 def ranks_times() -> dict[tuple[str, int], Any]:
-    lines = mpiexec(2, [__file__, *sys.argv[1:], "--worker"]).splitlines()
+    lines = mpiexec(2, [__file__, "--worker", *sys.argv[1:]]).splitlines()
     return {(feature, rows): rest for feature, rows, *rest in map(json.loads, lines)}
 
 

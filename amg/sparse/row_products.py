@@ -1,12 +1,8 @@
 """Rows of a matrix times vectors, as kernels sum them."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from amg.sparse.csr import Csr
-from amg.sparse.ell import Ell, Plane
 from amg.warp import (
     VECTOR,
     Array,
@@ -14,9 +10,7 @@ from amg.warp import (
     add_products,
     aligned,
     cast,
-    first_item,
     lane,
-    last_item,
     offset,
     registers,
     scratch,
@@ -25,9 +19,7 @@ from amg.warp import (
     width,
 )
 
-_BATCH = 8 * VECTOR
 _LOADS = 6
-MIDDLE = VECTOR // 2
 
 
 def _in_flight(M: Csr, row: int, x: Array, sums: list[Scalar]) -> None:
@@ -70,63 +62,3 @@ def row_products(
             entries = row_of(x, j, K, WIDE)
             for r in unroll(K):
                 sums[r] += a * entries[r]
-
-
-class Runs(NamedTuple):
-    """A real `Ell` whose rows repeat, as a CPU applies it to one vector.
-
-    VECTOR rows are one instruction for each entry, as the rows of a warp are: all take the middle
-    one's pattern, and the few that have another are done again. No entry lies further than `reach`
-    from the diagonal.
-    """
-
-    M: Ell
-    reach: int
-
-    def _tile(self, row: int, x: Array, sums: Array) -> None:
-        tile = scratch(x.dtype if x.dtype.itemsize > sums.dtype.itemsize else sums.dtype, VECTOR)
-        for i in unroll(VECTOR):
-            tile[i] = 0
-        for j, a in self.M.entries(row + MIDDLE):
-            add_products(tile, a, offset(x, j - MIDDLE))
-        for i in unroll(VECTOR):
-            sums[i] = tile[i]
-
-    def _is_inside(self, row: int, n: int) -> bool:
-        """Whether a tile reads nothing beyond the ends of x."""
-        inside = row + VECTOR <= n
-        if inside and (row < self.reach or row + VECTOR + self.reach > n):
-            for j, _ in self.M.entries(row + MIDDLE):
-                inside &= (j >= MIDDLE) & (j - MIDDLE + VECTOR <= n)
-        return inside
-
-    def products(self, n: int, x: Array, like: Array) -> Iterator[tuple[int, Scalar]]:
-        """This thread's rows, each with its product in the type of `like`."""
-        ids, sums = self.M.cols.ids, scratch(like.dtype, _BATCH)
-        for base in range(first_item(), last_item(n), _BATCH):
-            end = min(base + _BATCH, last_item(n))
-            for row in range(base, end, VECTOR):
-                taken, alike = -1, False
-                if self._is_inside(row, n):
-                    self._tile(row, x, offset(sums, row - base))
-                    taken, alike = ids[row + MIDDLE], True
-                    for i in unroll(VECTOR):
-                        alike &= ids[row + i] == taken
-                if not alike:
-                    for single in range(row, min(row + VECTOR, end)):
-                        if ids[single] != taken:
-                            total = cast(like, 0)
-                            for j, a in self.M.entries(single):
-                                total += a * x[j]
-                            sums[single - base] = total
-            for row in range(base, end):
-                yield row, sums[row - base]
-
-
-def reach_of(cols: Plane) -> int:
-    """That of `Runs` on these patterns, or 0 where they do not lend themselves to it."""
-    n = cols.ids.size
-    tiles, reach = cols.ids[: n & -VECTOR].reshape(-1, VECTOR)[::7], int(np.abs(cols.data).max())
-    if not tiles.size or (tiles == tiles[:, MIDDLE, None]).mean() < 0.7:
-        return 0
-    return max(reach, 1)

@@ -9,7 +9,8 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
-from amg.sparse.row_products import Runs, row_of, row_products
+from amg.sparse.row_products import row_of, row_products
+from amg.sparse.runs import BATCH, Runs, fold
 from amg.sparse.selection import first_columns, submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
 from amg.sparse.strands import STRANDS, Strands
@@ -18,7 +19,6 @@ from amg.warp import (
     SPARE_GROUPS,
     Array,
     Const,
-    Scalar,
     cast,
     conj,
     kernel,
@@ -26,29 +26,50 @@ from amg.warp import (
     on_gpu,
     pick,
     registers,
+    scratch,
     team_sum,
     teams,
     unroll,
 )
 
 
-def _items(n: int, M: Any, x: Array, y: Array) -> Iterator[tuple[int, Scalar]]:
-    """This team's rows of M; with their products, if its form makes them."""
+def _items(n: int, M: Any) -> Iterator[int]:
+    """What this team works on: rows, bundles of `Strands`, or batches of `Runs`."""
     if isinstance(M, Runs):
-        for item, product in M.products(n, x, y):
-            yield item, product
+        for item in M.batches(n):
+            yield item
     else:
         for item in teams(n):
-            yield item, None
+            yield item
 
 
-def _places(M: Any, row: int, K: int) -> Iterator[tuple[int, int]]:
+def _each(M: Any, COUNT: int) -> Iterator[int]:
+    """A lane's sums lie in registers, or for `Runs` in an array, where loops are vectorised."""
+    if isinstance(M, Runs):
+        for r in range(COUNT):
+            yield r
+    else:
+        for r in unroll(COUNT):
+            yield r
+
+
+def _zeros(M: Any, COUNT: int, like: Array) -> Any:
+    if isinstance(M, Runs):
+        sums: Any = scratch(like.dtype, COUNT)
+        for r in range(COUNT):
+            sums[r] = 0
+    else:
+        sums = registers(COUNT, cast(like, 0))
+    return sums
+
+
+def _places(M: Any, n: int, row: int, K: int) -> Iterator[tuple[int, int]]:
     """Each sum that a lane holds, and its place in the vectors, counted from the row's first."""
     if isinstance(M, Strands):
         for s, shift in M.rows(row):  # noqa: UP028
             yield s, shift
     else:
-        for r in unroll(K):
+        for r in _each(M, M.size(row, n) * K if isinstance(M, Runs) else K):
             yield r, r
 
 
@@ -67,37 +88,41 @@ def _apply(
     K: Const,
     WIDE: bool,
 ) -> None:
+    RUNS = isinstance(M, Runs)
+    SUMS = STRANDS if isinstance(M, Strands) else BATCH * K if RUNS else K
     if dot is not None:
         w, slots, slot = dot
-        terms = registers(K, cast(slots.totals, 0))
-    SUMS = STRANDS if isinstance(M, Strands) else K
-    for item, known in _items(n, M, x, y):
+        terms = _zeros(M, SUMS if RUNS else K, slots.totals)
+    for item in _items(n, M):
         row = M.first_row(item) if isinstance(M, Strands) else pick(rows, item)
-        own, products = registers(SUMS, cast(y, 0)), registers(SUMS, cast(y, 0))
+        own, products = _zeros(M, SUMS, y), _zeros(M, SUMS, y)
         # Loaded first, so that they are on their way while the row is.
-        for r, at in _places(M, row, K):
+        for r, at in _places(M, n, row, K):
             if b is not None:
                 own[r] = cast(y, beta) * row_of(b, row, K, WIDE)[at]
             if alpha is not None:
                 own[r] += cast(y, alpha) * row_of(x, row, K, WIDE)[at]
         if isinstance(M, Strands):
             M.products(row, x, products, y)
-        elif known is None:
-            row_products(M, item, x, products, K, WIDE)
+        elif RUNS:
+            M.products(row, n, x, products, K, (b, y, None if dot is None else w))
         else:
-            products[0] = known
-        for r in unroll(SUMS):
+            row_products(M, item, x, products, K, WIDE)
+        for r in _each(M, SUMS):
             products[r] = cast(y, gamma) * team_sum(products[r])
             own[r] += products[r]
         if leader():
             if dot is not None:
-                for r, at in _places(M, row, K):
+                for r, at in _places(M, n, row, K):
                     # Listed rows add to a result whose sum is taken already.
                     new = own[r] if rows is None else products[r]
-                    terms[r % K] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * new
-            for r, at in _places(M, row, K):
+                    AT = r if RUNS else r % K
+                    terms[AT] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * new
+            for r, at in _places(M, n, row, K):
                 row_of(y, row, K, WIDE)[at] = own[r]
     if dot is not None:
+        if RUNS:
+            fold(terms, K)
         slots.deposit(slot, terms)
 
 
@@ -160,7 +185,7 @@ class Operator:
     ) -> None:
         self.owned, self.n, self.length, self.border = owned, n, length, border
         self.runs: Runs | Strands | None = runs
-        """A faster form of `owned` for one vector."""
+        """A faster form of `owned`; `Strands` take only one vector."""
         self._shape: dict[str, Any] = {
             "length": length,
             "width": int(isinstance(owned, Ell)),
@@ -188,7 +213,7 @@ class Operator:
         """
         exchange = self.border and self.border.send(x, k)
         fused = (dot.w, dot.sums.slots, dot.slot) if dot else None
-        M = self.runs if self.runs and k == 1 else self.owned
+        M = self.runs if self.runs and (k == 1 or isinstance(self.runs, Runs)) else self.owned
         wide = _is_wide(k, x, b, y, dot and dot.w)
         args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k), wide)
         n = M.items if isinstance(M, Strands) else self.n
@@ -224,5 +249,5 @@ class Blocks:
         scaling = Scaling(left, right)
         border = self.border and self.border.scaled(scaling, dtype)
         stored = self.layout.store(scaling, dtype)
-        runs = self.layout.for_one_vector(stored)
+        runs = self.layout.faster_form(stored)
         return Operator(stored, self.owned.n_rows, self.owned.length, border, runs)

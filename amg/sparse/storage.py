@@ -10,7 +10,7 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import PATTERNS, SHORT, Ell, Plane
 from amg.sparse.matrix import Matrix
 from amg.sparse.patterns import Patterns, find_patterns, still_repeat
-from amg.sparse.row_products import Runs, reach_of
+from amg.sparse.runs import Runs, reach_of
 from amg.sparse.strands import Strands, stride_of
 from amg.warp import (
     Array,
@@ -173,7 +173,7 @@ class Layout:
             return 0
         return (stride_of if current().warp > 1 else reach_of)(self._cols)
 
-    def for_one_vector(self, stored: Any) -> Runs | Strands | None:
+    def faster_form(self, stored: Any) -> Runs | Strands | None:
         """A faster way to apply what `store` gave, if there is one."""
         if not self.spacing:
             return None

@@ -23,24 +23,26 @@ def one_sided(side):
     return gallery.stencil_matrix(np.array([[0, -1.0, 0], [-2, 3, 0], [0, -0.5, -0.25]]), side)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("dtype", "k"), [(np.float32, 1), (np.float64, 1), (np.float64, 3), (np.float32, 8)]
+)
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("make", "side"), [(gallery.poisson5, 96), (holed, 131), (one_sided, 101)])
-def test_runs_of_equal_rows(make, side, threads, dtype):
+def test_runs_of_equal_rows(make, side, threads, dtype, k):
     A, device = make(side), select("cpu")
     device.threads, n = threads, side**2
-    scale, b = 1 / abs(A).sum(1), noise(n, dtype, 1)
+    scale, b = 1 / abs(A).sum(1), noise(n * k, dtype, 1)
     # Whatever is read beyond the ends of x would show.
-    x = np.full(3 * n, np.nan, dtype)[n:-n]
-    x[:] = noise(n, dtype)
+    x = np.full(3 * n * k, np.nan, dtype)[n * k : -n * k]
+    x[:] = noise(n * k, dtype)
     with device.active():
         operator = Blocks(as_matrix(A), scale).operator(dtype, scale)
         assert operator.runs
-        y, sums = b.copy(), Sums(1, np.dtype(np.float64), SELF, 1)
-        operator.apply(y, x, y, alpha=0.7, beta=0.3, gamma=-2, dot=Dot(b, sums, 0))
-        expected = 0.7 * x + 0.3 * b - 2 * scale * (A @ x)
+        y, sums = b.copy(), Sums(1, np.dtype(np.float64), SELF, k)
+        operator.apply(y, x, y, alpha=0.7, beta=0.3, gamma=-2, dot=Dot(b, sums, 0), k=k)
+        expected = 0.7 * x + 0.3 * b - 2 * (scale[:, None] * (A @ x.reshape(n, k))).ravel()
         assert_close(y, expected, dtype)
-        assert_close(sums.read().ravel(), [b @ expected], dtype)
+        assert_close(sums.read().ravel(), (b * expected).reshape(n, k).sum(0), dtype)
 
 
 @pytest.mark.parametrize(
