@@ -135,8 +135,9 @@ class Hierarchy(LinearOperator):
         try:
             replay = idle.pop()
         except IndexError:
-            replay = Replay(self._multigrid.operator(transposed), k)
-        x = replay(r, self._nullspace and self._nullspace.of(transposed), x)
+            nullspace = self._nullspace and self._nullspace.of(transposed)
+            replay = Replay(self._multigrid.operator(transposed), k, nullspace)
+        x = replay(r, x)
         idle.append(replay)
         return x
 

@@ -27,8 +27,7 @@ from measures import on_device, seconds, table
 from ranks import mpiexec
 
 import amg
-from amg.preconditioning import Replay
-from amg.warp import cache
+from amg.warp import Program, cache
 
 LIMIT, STEPS = 1.5, 12
 METHODS = ["classical", "aggregation", "air", "complex", "singular", "transpose", "columns"]
@@ -129,11 +128,11 @@ def against_our_cycle(M: Any, s: System, times: list[float], device: str) -> Cos
     k, cycles = s.b.size // len(s.b), []
     with M._device.active() as active:
         side = M._multigrid.side(s.transpose)
-        replay, (x, y) = Replay(side, k), active.xp.ones((2, s.b.size), side.scale.dtype)
-        replay.b.fill(1)
+        x, y = active.xp.ones((2, s.b.size), side.scale.dtype)
+        cycle = Program(functools.partial(side.precondition, x.astype(side.cycle.dtype), k))
         for _ in range(STEPS):
             side.A.apply(y, x, k=k)  # as in a solve, where it pushes the cycle out of the caches
-            cycles.append(seconds(replay.cycle, device))
+            cycles.append(seconds(cycle, device))
     return Cost(float(np.median(times[1:])), float(np.median(cycles[1:])), s.A.nnz)
 
 

@@ -220,6 +220,7 @@ class Program:
             steps = list(run)
             self._actions += [current().fuse(steps)] if launches else steps
 
-    def __call__(self) -> None:
+    def __call__(self) -> Any:
         for action in self._actions:
             action()
+        return self.result

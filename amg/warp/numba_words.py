@@ -1,5 +1,6 @@
 """The primitive words for Numba. Generated CPU kernels import everything here."""
 
+import builtins
 from collections.abc import Callable
 from math import sqrt  # noqa: F401
 from typing import Any
@@ -193,6 +194,28 @@ def real(_: Any, value: Any) -> Any:
     if isinstance(value, types.Complex):
         return _word(value.underlying_float, lambda _, b, z: b.extract_value(z, 0), value)
     return _word(value, lambda _, b, x: x, value)
+
+
+@intrinsic
+def abs(typing: Any, value: Any) -> Any:
+    """The builtin, but a complex number goes to the slow `hypot` only if its square is extreme."""
+    signature = typing.resolve_function_type(builtins.abs, (value,), {})
+
+    def emit(context: Any, builder: Any, x: Any) -> Any:
+        careful = context.get_function(builtins.abs, signature)
+        if value != types.complex128:
+            return careful(builder, [x])
+        re, im = (builder.extract_value(x, k) for k in range(2))
+        square, number = builder.fadd(builder.fmul(re, re), builder.fmul(im, im)), re.type
+        root = builder.module.declare_intrinsic("llvm.sqrt", [number])
+        result = cgutils.alloca_once_value(builder, builder.call(root, [square]))
+        small = builder.fcmp_unordered("<", square, number(1e-290))
+        large = builder.fcmp_unordered(">", square, number(1e290))
+        with builder.if_then(builder.or_(small, large), likely=False):
+            builder.store(careful(builder, [x]), result)
+        return builder.load(result)
+
+    return _word(signature.return_type, emit, *signature.args)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from support import has_gpu, host, on, relative_residual
 from systems import complex_system, decades, diagonal, error, noise
 
 import amg
-from amg import defaults
+from amg import defaults, preconditioning
 from amg.gallery import convection, poisson5
 from amg.warp import Device
 
@@ -92,6 +92,20 @@ def test_shapes_and_types_follow_the_vector(device):
     assert error(M @ (R[:, 0] + 1j * R[:, 1]), Z[:, 0] + 1j * Z[:, 1]) < 1e-6
     assert error(M @ (1e-200 * R[:, 1]) * 1e200, Z[:, 1]) < 1e-6
     assert not (M @ np.zeros(1600)).any()
+
+
+@pytest.mark.parametrize("nullspace", [None, "constant"])
+def test_long_and_short_vectors_get_one_cycle(device, monkeypatch, nullspace):
+    A = SYSTEMS["poisson"] - diagonal(SYSTEMS["poisson"].sum(1) * bool(nullspace))
+    r, found = on(device, noise(1600)), []
+    for short in (0, 1600):
+        monkeypatch.setattr(preconditioning, "_SHORT", short)
+        M = amg.setup(on(device, A), nullspace=nullspace)
+        found += [M @ r, M @ (2 * r), 1e150 * (1e160 * (M @ (r * 1e-310)))]
+    assert np.array_equal(host(r), noise(1600))
+    for x, factor in zip(found, [1, 2, 1] * 2, strict=True):
+        assert error(host(x), factor * host(found[0])) < 1e-5
+    assert not nullspace or abs(float(found[0].sum())) < 1e-10 * float(abs(found[0]).sum())
 
 
 @pytest.mark.slow

@@ -172,6 +172,18 @@ def test_a_program_runs_only_when_replayed_and_keeps_its_order(lanes):
     assert seen == [11, 107] and host(x).tolist() == [108] * 5
 
 
+@kernel
+def _magnitudes(n, z, sizes):
+    for i in teams(n):
+        sizes[i] = abs(z[i])
+
+
+def test_complex_magnitudes_neither_overflow_nor_vanish(lanes):
+    z = np.array([3 + 4j, 0, -5j, 3e-160 + 4e-160j, 3e200 - 4e200j, 1e-300, complex(np.inf, 1)])
+    _magnitudes(z.size, put(z), sizes := empty(z.size, np.float64))
+    np.testing.assert_allclose(host(sizes), [5, 0, 5, 5e-160, 5e200, 1e-300, np.inf], rtol=1e-15)
+
+
 def _early(x):
     if x > 0:
         return x
