@@ -21,6 +21,10 @@ _DEPENDENT = 1e-13
 """An eigenvalue of the Gram matrix of unit vectors below this is taken for zero."""
 
 
+class NotNull(ValueError):
+    """The matrix does not send the given vectors to zero."""
+
+
 @kernel
 def _coefficients(n: int, v: Array, x: Array, slots: Slots) -> None:
     terms = slots.zeros()
@@ -63,7 +67,7 @@ class NullSpace(NamedTuple):
         """Refuse a matrix, computed in `precision`, that does not send the vectors to zero."""
         tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, self.precision)))
         if (miss := self._miss(fine.A, fine.norms.scale)) > tolerance:
-            raise ValueError(
+            raise NotNull(
                 f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
                 "not zero; vectors that are only smooth belong in near_nullspace"
             )

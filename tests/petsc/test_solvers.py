@@ -146,6 +146,36 @@ def test_the_null_space_is_taken_from_the_matrix(
     assert np.shape(hierarchy(ksp).options.nullspace) == (mat.getLocalSize()[0], 1)
 
 
+@pytest.mark.parametrize("holder", [0, 1])
+def test_a_regular_matrix_preconditions_a_singular_one(
+    PETSc, PC, matrix, solver, iterations, refused, holder
+):
+    A = poisson5(24)
+    A = A - sp.diags_array(A.sum(1))
+    operators = matrix(A), matrix(A + 0.01 * sp.eye_array(576))
+    operators[holder].setNullSpace(PETSc.NullSpace().create(True))
+    (ksp := solver(operators[0])).setOperators(*operators)
+    assert iterations(ksp, A) < 25
+    refused(solver(operators[1], context=PC(nullspace="constant")).setUp, "not a null space")
+
+
+def test_one_context_serves_two_solvers(PC, matrix, solver, iterations):
+    context, systems = PC(), [poisson5(27), poisson7(9)]
+    alone = [iterations(solver(matrix(A)), A) for A in systems]
+    shared = [solver(matrix(A), context=context) for A in systems]
+    assert list(map(iterations, shared * 2, systems * 2)) == alone * 2
+    shared[1].destroy()
+    assert context.hierarchy.levels[0].nnz == systems[0].nnz
+
+
+def test_reuse_coarsens_once_the_time_step_has_grown(matrix, solver, iterations):
+    A = poisson5(40)
+    ksp = solver(matrix(first := sp.eye_array(1600) + 1e-6 * A), "-pc_amg_reuse")
+    assert iterations(ksp, first) < 5 and len(hierarchy(ksp).levels) == 1
+    ksp.setOperators(matrix(A))
+    assert iterations(ksp, A) < 25
+
+
 @pytest.mark.parametrize(
     ("line", "method"),
     [
