@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from amg.columns import as_array
 from amg.hierarchy import Hierarchy
-from amg.options import Options, check_choice
+from amg.options import MAX_COARSE, Options, check_choice
+from amg.parcsr import ParCSR
 from amg.pyamg_options import refusal, translated
 from amg.result import ConvergenceError
 
@@ -19,14 +24,25 @@ would often be the first guess, since the first cycles raise the residual while 
 
 def ruge_stuben_solver(A: Any, *, device: str | None = None, **keywords: Any) -> MultilevelSolver:
     """Classical AMG, from PyAMG's keywords or ours. What is left out takes our default."""
-    return MultilevelSolver(A, translated("classical", keywords), device)
+    return _solver(A, "classical", keywords, device)
 
 
 def smoothed_aggregation_solver(
     A: Any, B: Any = None, *, device: str | None = None, **keywords: Any
 ) -> MultilevelSolver:
     """Smoothed aggregation with the near-null space B, from PyAMG's keywords or ours."""
-    return MultilevelSolver(A, translated("aggregation", keywords | {"B": B}), device)
+    return _solver(A, "aggregation", keywords | {"B": B}, device)
+
+
+def _solver(A: Any, method: str, keywords: dict[str, Any], device: str | None) -> MultilevelSolver:
+    M = MultilevelSolver(A, options := translated(method, keywords), device)
+    rows, cut_off = M.levels[-1].rows, len(M.levels) == options.max_levels
+    if "coarse_solver" not in keywords or not cut_off or rows <= (M.options.max_coarse or 0):
+        return M
+    if rows > MAX_COARSE:
+        advice = f"max_levels leaves {rows:,} rows, and at most {MAX_COARSE:,} are solved directly"
+        raise refusal("coarse_solver", keywords["coarse_solver"], advice)
+    return MultilevelSolver(A, replace(options, max_coarse=rows), device)
 
 
 class _Figure(float):
@@ -88,29 +104,38 @@ class MultilevelSolver(Hierarchy):
         if cycles_per_level != 1:
             raise refusal("cycles_per_level", cycles_per_level, "use cycle='W'")
         M, missed = self.aspreconditioner(cycle), None
-        controls = {"rtol": tol, "maxiter": maxiter, "krylov": _krylov(accel), "callback": callback}
+        controls = {"rtol": tol, "maxiter": maxiter, "krylov": _krylov(accel)}
         last: deque[Any] = deque(maxlen=1)
+        start = None
+        # Convergence factors are measured on b = 0, which our own solve answers with 0 at once.
+        if x0 is not None and self._comm.size == 1 and not as_array(b).any():
+            start, x0 = as_array(x0).reshape(np.shape(b)), None
+            b = -(ParCSR(self.levels[0].A, None) @ start)
+            controls |= {"rtol": 0, "atol": tol}
+
+        def whole(x: Any) -> Any:
+            return x if start is None else start + x
 
         def remember(x: Any) -> None:
             last.append(x)
             if callback:
-                callback(x)
+                callback(whole(x))
 
-        if maxiter in _FEW_STEPS:
+        if callback or maxiter in _FEW_STEPS:
             controls["callback"] = remember
         try:
             result = Hierarchy.solve(M, b, x0, **controls)
         except ConvergenceError as error:
             result, missed = error.result, str(error)
         x, history = result.x, result.residuals.tolist()
-        if last and result.status == "maxiter":
+        if last and maxiter in _FEW_STEPS and result.status == "maxiter":
             x, missed = last[0], f"no convergence to tol={tol:g} in maxiter={maxiter} iterations"
             if residuals is not None:
                 at_x = Hierarchy.solve(M, b, x, maxiter=0, raise_on_failure=False)
                 history[-1:] = at_x.residuals.tolist()
         if residuals is not None:
             residuals[:] = history
-        x = x.reshape(-1) if tuple(x.shape[1:]) == (1,) else x
+        x = whole(x).reshape(-1) if tuple(x.shape[1:]) == (1,) else whole(x)
         if return_info:
             return x, max(result.iterations, 1) if missed else 0
         if missed:

@@ -71,6 +71,8 @@ def translated(method: str, keywords: dict[str, Any]) -> Options:
             raise TypeError(f"unknown option {keyword!r}; {nearest(keyword, known)}")
     if "interpolation" in keywords or "CF" in keywords:
         ours.setdefault("aggressive_levels", 0)  # or other formulas would act on the first levels
+    # PyAMG's own GMRES never restarts, and so stalls at the rounding of a float32 cycle.
+    ours.setdefault("precision", "double")
     return Options(**ours)
 
 

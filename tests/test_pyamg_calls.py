@@ -48,7 +48,7 @@ def test_keywords_are_obeyed():
         max_levels=2,
     )
     ours = {"coarsen": "rs", "interp": "direct", "smoother": "gauss-seidel", "sweeps": (2, 0)}
-    M = amg.setup(A, theta=0.4, max_levels=2, aggressive_levels=0, **ours)
+    M = amg.setup(A, theta=0.4, max_levels=2, aggressive_levels=0, precision="double", **ours)
     assert ml.options == M.options
     assert np.array_equal(ml @ B, M @ B)
 
@@ -56,7 +56,7 @@ def test_keywords_are_obeyed():
 def test_another_cycle_and_the_near_null_space():
     vectors = np.c_[np.ones(576), np.arange(576) % 24]
     ml = amg.smoothed_aggregation_solver(A, vectors, max_coarse=10)
-    W = amg.setup(A, method="aggregation", near_nullspace=vectors, max_coarse=10, cycle="w")
+    W = amg.setup(A, near_nullspace=vectors, max_coarse=10, cycle="w", precision="double")
     assert np.array_equal(ml.aspreconditioner(cycle="W") @ B, W @ B)
     assert not np.allclose(ml.aspreconditioner() @ B, W @ B)
 
@@ -107,3 +107,30 @@ def test_one_step_is_taken_though_it_raises_the_residual(accel):
     np.testing.assert_allclose(x, expected, rtol=1e-10)
     np.testing.assert_allclose(history, [40, np.linalg.norm(b - A @ expected)], rtol=1e-10)
     assert history[1] > history[0] and info == len(seen) == 1
+
+
+@pytest.mark.parametrize("library", ["amg", "pyamg"])
+def test_a_convergence_factor_is_measured_on_a_zero_right_hand_side(library):
+    ml, history, seen = pytest.importorskip(library).ruge_stuben_solver(A), [], []
+    x = ml.solve(0 * B, B, 1e-9, accel=None, residuals=history, callback=lambda x: seen.append(+x))
+    assert history[-1] <= 1e-9 < history[-2] and len(history) > 5
+    np.testing.assert_allclose([np.linalg.norm(A @ v) for v in [B, *seen]], history, rtol=1e-3)
+    np.testing.assert_array_equal(x, seen[-1])
+
+
+def test_pyamgs_gmres_reaches_a_tight_tolerance():
+    M = amg.ruge_stuben_solver(A).aspreconditioner()
+    x, info = pytest.importorskip("pyamg.krylov").gmres(A, B, M=M, tol=1e-12)
+    assert info == 0 and relative_residual(A, x, B) < 1e-9
+
+
+def test_a_direct_coarse_solver_is_obeyed_where_max_levels_ends_the_hierarchy():
+    S, keywords = amg.gallery.poisson5(40), {"max_coarse": 10, "coarse_solver": "splu"}
+    ml, b = amg.ruge_stuben_solver(S, max_levels=1, **keywords), np.ones(1600)
+    assert relative_residual(S, ml @ b, b) < 1e-10
+    ml = amg.ruge_stuben_solver(S, max_levels=2, **keywords)
+    assert (
+        len(ml.levels) == 2 and relative_residual(S, ml.solve(b, maxiter=30, accel=None), b) < 1e-5
+    )
+    with pytest.raises(ValueError, match=r"coarse_solver='splu'.*6,400 rows"):
+        amg.ruge_stuben_solver(amg.gallery.poisson5(80), max_levels=1, **keywords)
