@@ -47,7 +47,7 @@ def solve(
     comm = machine.world()
     terminal = Terminal(comm.rank == 0, as_json)
     with comm.agreeing():
-        if file.suffix.lower() in (".yaml", ".yml"):
+        if file.suffix.lower() in outputs.RUN_SUFFIXES:
             tree = document.load(file)
         else:
             tree = Item({"matrix": Item.word(str(file), str(file))}, "the command line")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -87,6 +88,13 @@ def with_setting(document: Item, setting: str) -> Item:
     return document.with_entry(keys, parser.parse(text.encode(errors="surrogateescape")))
 
 
+def _spaced(blanks: re.Match[bytes]) -> bytes:
+    """YAML allows tabs beside its punctuation and at the end of a line, but ruamel does not."""
+    text, (start, end) = blanks.string, blanks.span()
+    parts = (start and text[start - 1] in b":,-[{") or text[end : end + 1] in b"#\r\n]}"
+    return blanks[0].replace(b"\t", b" ") if parts else blanks[0]
+
+
 class _Parser:
     def __init__(self, source: str, folder: Path, numbered: bool) -> None:
         from ruamel.yaml import YAML
@@ -102,6 +110,7 @@ class _Parser:
 
         if len(text) > MAX_BYTES:
             raise ValueError(f"{self.source}: a run file may have {MAX_BYTES // 1024} KiB at most")
+        text = re.sub(rb"[ \t]+", _spaced, text)
         try:
             self.check_limits(self.yaml.parse(text))
             node = self.yaml.compose(text)

@@ -11,7 +11,8 @@ import numpy as np
 
 from amg.io import atomic_output
 
-_SUFFIXES = {"solution": (".npy", ".mtx"), "plot": (".png", ".pdf", ".svg")}
+RUN_SUFFIXES = (".yaml", ".yml")
+_SUFFIXES = {"solution": (".npy", ".mtx"), "plot": (".png", ".pdf", ".svg"), "winner": RUN_SUFFIXES}
 
 
 def check_outputs(outputs: dict[str, Path], inputs: list[Path]) -> None:

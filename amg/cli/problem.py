@@ -63,7 +63,7 @@ class Problem:
             return x
         if isinstance(given, Path):
             self.origins[name] = f"from {given}"
-            return self._dealt(f"{given}: {name}", lambda: read_vector(given))
+            return self._dealt(f"{given}: {name}", lambda: read_vector(given, name))
         self.origins[name] = given
         if given == "zero":
             return None

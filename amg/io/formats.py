@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from . import hypre, petsc
-from .market import read_market
+from .market import BANNER, read_market
 from .matlab import read_matlab
 from .numpy_files import read_npy, read_npz
 from .system import Contents
@@ -78,7 +78,7 @@ def _head(stream: IO[bytes]) -> bytes:
 
 
 def _is_market(head: bytes) -> bool:
-    return bool(re.match(r"\s*%%?matrixmarket\s", decode(head), re.I))
+    return bool(re.match(rf"\s*(%.*\n\s*)*?{BANNER}", decode(head), re.I))
 
 
 def _other_format(head: bytes) -> str | None:

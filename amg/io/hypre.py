@@ -21,7 +21,7 @@ class _Part(NamedTuple):
 def read_folder(folder: Path) -> dict[str, Stored]:
     """Every matrix and vector in a folder; `b.IJ.00000` and `IJ.out.b.00000` are both named b."""
     found = {}
-    for path in sorted(folder.glob("*.00000")):
+    for path in sorted(folder.glob("[!.]*.00000")):  # not the ._ files that macOS adds
         name = ".".join(word for word in path.stem.split(".") if word not in ("IJ", "out"))
         found[path.stem if name in found else name] = read_hypre(folder / path.stem)
     if not found:

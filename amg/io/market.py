@@ -1,5 +1,6 @@
 """Matrix Market files: the header, and the matrix that the entries stand for."""
 
+import re
 from typing import IO
 
 import numpy as np
@@ -10,7 +11,8 @@ from .market_entries import read_entries
 from .system import Stored, flatten
 from .text import Lines, shown
 
-_BANNER = {
+BANNER = r"%%?matrixmarket\s"
+_WORDS = {
     "object": ("matrix", "vector"),
     "format": ("coordinate", "array"),
     "field": ("real", "double", "complex", "integer", "unsigned-integer", "pattern"),
@@ -92,9 +94,11 @@ def _compress(
 
 
 def _banner(lines: Lines) -> list[str]:
-    words = lines.header().lower().lstrip("%").split()[1:]
+    while not re.match(BANNER, f"{(line := lines.header().lower())} "):
+        pass
+    words = line.split()[1:]
     where = f"line {lines.number}: the banner"
-    for k, (name, allowed) in enumerate(_BANNER.items()):
+    for k, (name, allowed) in enumerate(_WORDS.items()):
         if k >= len(words) or words[k] not in allowed:
             found = f"has the {name} {shown(words[k])}" if k < len(words) else f"has no {name}"
             raise ValueError(f"{where} {found}; expected one of {', '.join(allowed)}")

@@ -36,6 +36,8 @@ def read_npz(stream: IO[bytes]) -> Stored | dict[str, Stored]:
     arrays = {}
     with zipfile.ZipFile(stream) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members and archive.namelist():
+            raise ValueError("it is a ZIP archive of other files; unpack it and name one of those")
         require_dense(sum(member.file_size for member in members))
         for member in members:
             name = member.filename.removesuffix(".npy")

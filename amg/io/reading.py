@@ -39,17 +39,22 @@ def read_matrix(path: str | os.PathLike[str]) -> sparse.csr_array:
     return A
 
 
-def read_vector(path: str | os.PathLike[str]) -> np.ndarray:
-    """Read a file's b, or else its x0 or its only array, with shape (n,) or (n, k)."""
+def read_vector(path: str | os.PathLike[str], name: str | None = None) -> np.ndarray:
+    """Read a file's only array, with shape (n,) or (n, k).
+
+    Of several it takes the one that `name` says, "b" or "x0"; without a name b, or else x0.
+    """
+    if name not in (None, "b", "x0"):
+        raise ValueError(f"name must be 'b' or 'x0', not {name!r}")
     with _naming(path):
         contents = load(Path(path))
         if isinstance(contents, dict):
-            _, b, x0 = as_system(contents)
-            for vector in b, x0:
-                if vector is not None:
+            system, names = as_system(contents), [name] if name else ["b", "x0"]
+            for wanted in names:
+                if (vector := getattr(system, wanted)) is not None:
                     return vector
             if len(contents) > 1:
-                raise ValueError("holds no vector named b or x0")
+                raise ValueError(f"holds no vector named {' or '.join(names)}")
             contents = only_array(contents)
         n = contents.shape[0] if sparse.issparse(contents) else 0
         if n > 1 and contents.shape == (n, n):

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -192,3 +193,27 @@ def test_a_tilde_is_the_home_folder(command, A, tmp_path, monkeypatch):
 
 def test_a_gallery_name_in_place_of_a_file(refusal):
     assert "{gallery: poisson7, n: 50}" in refusal("solve", "poisson7")
+
+
+def test_rhs_and_x0_take_their_own_vector_from_a_file_of_several(command, refusal, A):
+    x = np.arange(400.0)
+    np.savez("both.npz", b=A @ x, x0=x)
+    np.savez("guess.npz", x0=x, other=x)
+    np.savez("lone.npz", b=x)
+    for guess in "both.npz", "lone.npz":
+        run = command("solve", "A.mtx", "--rhs", "both.npz", "--x0", guess, "--json")
+        assert run.status == 0 and run.json["iterations"] == 0
+    assert "guess.npz: holds no vector named b" in refusal("solve", "A.mtx", "--rhs", "guess.npz")
+
+
+def test_a_zip_archive_is_to_be_unpacked(refusal, A):
+    with zipfile.ZipFile("A.zip", "w") as archive:
+        archive.write("A.mtx")
+    assert "unpack it" in refusal("solve", "A.zip")
+
+
+def test_tabs_may_stand_between_the_words_of_a_run_file(command, A, tmp_path):
+    text = "matrix:\tA.mtx\t# typed\n\t\namg: \t{theta:\t0.5,\tsweeps: [1,\t1]\t}\t\n"
+    (tmp_path / "run.yaml").write_text(text)
+    run = command("solve", "run.yaml", "--json")
+    assert run.status == 0 and '"theta": 0.5' in run.out

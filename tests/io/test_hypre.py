@@ -11,6 +11,7 @@ def prefix(save, tmp_path):
     save("3 2 3 2\n", "IJ.out.A.00001")  # a rank without rows
     save(SECOND.replace(" ", "\t")[:-1], "IJ.out.A.00002")
     save("1 3\n1 7\n3 9\n2 8\n", "IJ.out.b.00000")
+    save(b"\x00\x05\x16\x07", "._IJ.out.A.00000")  # as macOS leaves on a foreign disk
     return tmp_path / "IJ.out.A"
 
 

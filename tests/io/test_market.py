@@ -24,6 +24,7 @@ SPELLINGS = {
     "ends in a cr": CLEAN[:-1] + "\r",
     "fortran": CLEAN.replace("e+03", "D+03"),
     "plus": CLEAN.replace("4.5", "+4.5").replace("2 1 .", "+2 +1 +."),
+    "early comment": "% from the solver\n\n%% run 3\n" + CLEAN,
     "late comment": CLEAN + "% the end\n",
     "decimal indices": CLEAN.replace("2 1 ", "2.0e0 1.0 "),
     "repeated entry": CLEAN.replace("3 3 4\n", "3 3 5\n").replace("4.5", "4\n3 3 .5"),
