@@ -41,9 +41,10 @@ _KNOWN: dict[Any, Any] = {
 }
 _HERE = Path(__file__).parent
 # Not every threading layer of Numba takes two callers, so a second caller runs its kernels
-# serially. A forked child does too, by finding the lock taken for good.
-_threads_in_use = threading.Lock()
-os.register_at_fork(after_in_child=lambda: _threads_in_use.acquire(blocking=False))
+# serially. A forked child does too, by finding the threads taken for good. A lock would not do:
+# Ctrl-C could leave it held, while a caller can take up its own claim again.
+_claim: dict[str, int | None] = {}
+os.register_at_fork(after_in_child=lambda: _claim.update(caller=None))
 
 
 @functools.cache
@@ -148,11 +149,12 @@ class Cpu(Device):
 
     def _execute(self, packed: bytes, count: int, threaded: bool, _alive: Any = None) -> None:
         words = np.frombuffer(packed, np.int64)
-        if threaded and self.threads > 1 and _threads_in_use.acquire(blocking=False):
+        me = threading.get_ident()
+        if threaded and self.threads > 1 and _claim.setdefault("caller", me) == me:
             try:
                 _threaded_driver().run(words, count, self.threads)
             finally:
-                _threads_in_use.release()
+                _claim.clear()
         else:
             _driver("run_serial").run(words)
 

@@ -1,9 +1,11 @@
 """Threads that stay awake through a program keep its launches in order."""
 
+import threading
+
 import numpy as np
 import pytest
 
-from amg.warp import Program, empty, kernel, teams
+from amg.warp import Program, cpu, empty, kernel, teams
 from amg.warp.cpu import Cpu
 
 PRIME = 1_000_003
@@ -37,3 +39,12 @@ def test_each_launch_sees_all_of_the_one_before(threads):
                 x, y = expected[k % 2], expected[1 - k % 2]
                 y[:n] = (3 * x[::-1][:n] + y[:n]) % PRIME
     np.testing.assert_array_equal(vectors, expected)
+
+
+def test_a_claim_that_ctrl_c_left_behind_is_taken_up_again(monkeypatch):
+    monkeypatch.setattr(cpu, "_claim", {"caller": threading.get_ident()})
+    device, x, y = Cpu(), np.arange(50_000), np.zeros(50_000, int)
+    device.threads = 2
+    with device.active():
+        _mix(x.size, x.size, x, y)
+    assert not cpu._claim and (y == 3 * x[::-1]).all()
