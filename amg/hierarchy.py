@@ -164,7 +164,9 @@ class Hierarchy(LinearOperator):
     def rmatvec(self, r: Any) -> Any:
         if self.dtype.kind != "c":
             return self._cycle(r, True)
-        return self._cycle(r.conj(), True).conj()
+        with self._comm.agreeing():
+            r = r.conj() if hasattr(r, "conj") else np.conj(r)
+        return self._cycle(r, True).conj()
 
     _matvec = _matmat = matmat = matvec
     _rmatvec = _rmatmat = rmatmat = rmatvec

@@ -50,7 +50,8 @@ class ParCSR:
         owned_columns: int | None = None,
         device: str | None = None,
     ) -> None:
-        values = rows[0] if isinstance(rows, tuple) and rows else values_of(rows)
+        with wrap(comm).agreeing():
+            values = rows[0] if isinstance(rows, tuple) and rows else values_of(rows)
         with self._building(comm, device, values) as ranks:
             arrays, width = dealing.own_rows(rows, n_columns)
             partition = Partition.of(arrays[0].size - 1, ranks)
@@ -100,7 +101,8 @@ class ParCSR:
         """
         self, ranks = cls.__new__(cls), wrap(comm)
         _check_root(root, ranks)
-        mine = values_of(A) if ranks.rank == root else None
+        with ranks.agreeing():
+            mine = values_of(A) if ranks.rank == root else None
         if device is None and ranks.max(int(hasattr(mine, "__cuda_array_interface__"))):
             device = "cuda"
         with self._building(comm, device, mine):
@@ -245,6 +247,8 @@ class ParCSR:
 
     def transpose(self, conjugate: bool = False) -> ParCSR:
         with self._collective() as A:
+            with A.comm.agreeing() as agreement:
+                agreement.same["conjugate"] = bool(conjugate)
             T = products.finished(algebra.transpose(A, bool(conjugate)))
             return self._of(T, self._device, self.comm)
 

@@ -109,12 +109,14 @@ def finished(C: Matrix) -> Matrix:
 def product(
     A: Matrix, B: Matrix, threshold: float, trunc_factor: float, max_elements: int, rescale: bool
 ) -> Matrix:
-    with A.comm.agreeing():
+    with A.comm.agreeing() as agreement:
         threshold = check_number("threshold", threshold, float, 0, math.inf)
         trunc_factor = check_number("trunc_factor", trunc_factor, float, 0, 1)
         max_elements = check_number("max_elements", max_elements, int, 0, csr.INDEX_LIMIT)
         if not isinstance(rescale, bool | np.bool_):
             raise TypeError(f"rescale must be True or False, not {rescale!r}")
+        agreement.same = {"threshold": float(threshold), "trunc_factor": float(trunc_factor)}
+        agreement.same |= {"max_elements": max_elements, "rescale": rescale}
 
     def hook(columns: Numbering) -> Filter:
         truncation = Truncation(max_elements, trunc_factor, columns, False)

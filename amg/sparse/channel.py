@@ -1,5 +1,6 @@
 """Parts of one array sent to other ranks and parts of another received, any number of times."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,12 @@ from amg.warp import Array, current
 from amg.warp.stream import stream_of
 
 Parts = dict[int, slice]
+
+
+def _outlast(marks: list[Callable[[], None]], *_pinned: Array) -> None:
+    """Wait for the last copy, before its memory goes back to a pool where the host may write it."""
+    for wait in marks:
+        wait()
 
 
 class Channel(mpi.Transfer):
@@ -24,7 +31,7 @@ class Channel(mpi.Transfer):
     ) -> None:
         super().__init__()
         self._requests: list[Any] = []
-        self._copied: Callable[[], None] | None = None
+        self._copied: list[Callable[[], None]] = []
         self._comm, self._epoch, self._stream = comm, -1, stream_of(current())
         self._targets, self._sources, self._row = targets, sources, k * outgoing.itemsize
         self._outgoing = self._outbox = outgoing
@@ -35,6 +42,8 @@ class Channel(mpi.Transfer):
                 current().pinned(array.size, array.dtype) if array.size else array
                 for array in (outgoing, incoming)
             )
+            # Held from outside: in a cycle of garbage, the mark could be destroyed before the wait.
+            weakref.finalize(self, _outlast, self._copied, self._outbox, self._inbox).atexit = False
 
     def _messages(self, make: Any, box: Array, parts: Parts) -> list[Any]:
         if not parts:
@@ -66,8 +75,7 @@ class Channel(mpi.Transfer):
         if self._staged and self._outbox.size:
             self._stream.download(self._outbox, self._outgoing)
         self._ready = self._stream.mark()
-        if self._staged:
-            self._copied = self._ready
+        self._copied[:] = [self._ready]
 
     def finish(self) -> None:
         if self._stream:
@@ -77,13 +85,11 @@ class Channel(mpi.Transfer):
         self._comm.under_way.remove(self)
         if self._stream and self._staged and self._inbox.size:
             self._stream.upload(self._incoming, self._inbox)
-            self._copied = self._stream.mark()
+            self._copied[:] = [self._stream.mark()]
 
     def _free(self) -> None:
         for request in self._requests:
             request.free()  # unlike Free, harmless once MPI has ended
 
     def __del__(self) -> None:
-        if self._copied:
-            self._copied()  # the pinned memory goes back to a pool, where the host may write it
         self._free()

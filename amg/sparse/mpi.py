@@ -25,6 +25,8 @@ from amg.sparse.comm import SELF, Agreement, Comm, newly_cached
 VECTORS, _EXPECTED, _UNEXPECTED = range(3)
 """Kinds of message. The last takes two tags."""
 _TAGS, _EPOCHS = 4, 8191
+_PIECE = 2**22
+"""The most bytes of an object in one message."""
 _OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX}
 
 
@@ -56,6 +58,7 @@ class MpiComm(Comm):
         self.epoch = self._side.allreduce(self._latest_epoch, MPI.MAX)
         """Each failure changes the tags, so that no stray message is taken later."""
         self.under_way: list[Transfer] = []
+        self._inbox = np.empty(_PIECE, np.uint8).data
         self._alarm: Any = None
         self._reduction: Any = None
         self._reductions = self._deliveries = self._calls = 0
@@ -99,21 +102,42 @@ class MpiComm(Comm):
         return self._reduce(local, "max")
 
     def allgather(self, item: Any) -> list[Any]:
+        sizes = self.counts(len(mine := _pickled(item)))
+        everything = np.empty(sizes.sum(), np.uint8)
         self.max(0)  # the call that blocks is entered only when all are known to come
-        return self.mpi.allgather(item)
+        self.mpi.Allgatherv(mine, (everything, sizes))
+        return [pickle.loads(part.data) for part in np.split(everything, sizes.cumsum()[:-1])]
+
+    def _send(self, outgoing: dict[int, Any], send: Any, tag: int) -> list[Any]:
+        """Each object goes in pieces, the last of which is short."""
+        self.under_way.append(transfer := Transfer())
+        for rank, item in outgoing.items():
+            data = _pickled(item)
+            for start in range(0, len(data) + 1, _PIECE):
+                transfer.sends.append(send(data[start : start + _PIECE], rank, tag))
+        return transfer.sends
+
+    def _receive(self, source: int, tag: int, begun: dict[int, bytearray], whole: Any) -> bool:
+        """Take a piece, if one has come."""
+        if not (message := self.mpi.Improbe(source, tag, status := MPI.Status())):
+            return False
+        # Nothing is allocated first: a message left half taken would never let its sender go.
+        message.Recv(piece := self._inbox[: status.count])
+        if len(piece) == _PIECE or status.source in begun:
+            begun.setdefault(status.source, bytearray()).extend(piece)
+        if len(piece) < _PIECE:
+            whole[status.source] = pickle.loads(begun.pop(status.source, piece))
+        return True
 
     def deliver(self, outgoing: dict[int, Any], senders: list[int] | None = None) -> dict[int, Any]:
         if senders is None:
             return self._deliver_unexpected(outgoing)
-        tag, incoming = self.tag(_EXPECTED), {}
-        self.under_way.append(transfer := Transfer())
-        sends = transfer.sends
-        for rank, item in outgoing.items():
-            sends.append(self.mpi.isend(item, rank, tag))
+        tag, begun, incoming = self.tag(_EXPECTED), dict[int, Any](), dict[int, Any]()
+        sends = self._send(outgoing, self.mpi.Isend, tag)
         for rank in senders:
-            while not (message := self.mpi.improbe(rank, tag)):
-                self._listen()
-            incoming[rank] = message.recv()
+            while rank not in incoming:
+                if not self._receive(rank, tag, begun, incoming):
+                    self._listen()
         self.wait(sends)
         self.under_way.pop()
         return incoming
@@ -122,16 +146,13 @@ class MpiComm(Comm):
         """Nobody knows who writes to them: receive until every rank's messages have been taken."""
         # A fast rank may be one delivery ahead, hence the alternating tag.
         self._deliveries += 1
-        tag, status, incoming = self.tag(_UNEXPECTED + self._deliveries % 2), MPI.Status(), {}
-        self.under_way.append(transfer := Transfer())
-        sends = transfer.sends
-        for rank, item in outgoing.items():
-            sends.append(self.mpi.issend(item, rank, tag))
-        barrier = None
+        tag = self.tag(_UNEXPECTED + self._deliveries % 2)
+        sends, barrier = self._send(outgoing, self.mpi.Issend, tag), None
+        begun, incoming = dict[int, Any](), dict[int, Any]()
         while barrier is None or not barrier.Test():
-            if message := self.mpi.improbe(tag=tag, status=status):
-                incoming[status.source] = message.recv()
-            elif barrier is None and MPI.Request.Testall(sends):
+            if self._receive(MPI.ANY_SOURCE, tag, begun, incoming):
+                continue
+            if barrier is None and MPI.Request.Testall(sends):
                 barrier = self._begin(np.zeros(1, np.int64), "max")
             else:
                 self._listen()
@@ -232,7 +253,7 @@ class MpiComm(Comm):
         barrier, status = None, MPI.Status()
         while barrier is None or not barrier.Test():
             if message := self.mpi.Improbe(status=status):
-                message.Recv(bytearray(status.count))
+                message.Recv(self._inbox if status.count <= _PIECE else bytearray(status.count))
             elif barrier is None and MPI.Request.Testall(sends):
                 barrier = self._side.Ibarrier()
         for request in (request for transfer in self.under_way for request in transfer.receives):
@@ -241,6 +262,10 @@ class MpiComm(Comm):
                 request.Wait()
         self.under_way, self.epoch, self._deliveries = [], self.epoch + 1, 0
         MpiComm._latest_epoch = max(MpiComm._latest_epoch, self.epoch)
+
+
+def _pickled(item: Any) -> memoryview:
+    return memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
 
 
 def _portable(error: BaseException | None) -> BaseException | None:

@@ -1,12 +1,14 @@
 """A fault on one rank raises one error on all, and leaves the communicator fit for use."""
 
 import itertools
+import resource
 import time
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
-from harness import DEVICE, local, main, mine, raises_everywhere, solution_error
+from harness import DEVICE, host, local, main, mine, raises_everywhere, solution_error
 
 import amg
 from amg.sparse import csr, mpi
@@ -53,6 +55,13 @@ def check_bad_matrices(comm):
         amg.ParCSR.from_coo([0], [-1 * culprit], [1.0], (5, 5), comm)
     with raises_everywhere(comm, ValueError, "values must have the shape"):
         amg.ParCSR.from_padded([[0]], [[1.0] * (1 + culprit)], comm)
+    with raises_everywhere(comm, TypeError, "cannot pickle"):
+        amg.ParCSR.scatter(S, comm, owned_rows=(n for n in [48]) if culprit else 48)
+    tracked = mock.Mock(["requires_grad", "__dlpack__"])
+    with raises_everywhere(comm, TypeError, "gradients"):
+        amg.ParCSR(tracked if culprit else rows, comm)
+    with raises_everywhere(comm, TypeError, "gradients"):
+        amg.ParCSR.scatter(tracked, comm)
     with pytest.raises(TypeError, match="comm must be an mpi4py communicator"):
         amg.ParCSR(rows, "world")
 
@@ -70,6 +79,12 @@ def check_bad_operands(comm):
         A @ wide
     with raises_everywhere(comm, ValueError, "max_elements"):
         A.matmul(A, max_elements=-1 * culprit)
+    with raises_everywhere(comm, ValueError, "max_elements must be the same"):
+        A.matmul(A, max_elements=2 * culprit)
+    with raises_everywhere(comm, ValueError, "conjugate must be the same"):
+        A.transpose(culprit)
+    M = amg.setup(amg.ParCSR.scatter(S * (1 + 0.1j), comm, device=DEVICE), max_levels=1)
+    assert (host(M.rmatvec(b.tolist() if culprit else b)) == host(M.rmatvec(b))).all()
     with raises_everywhere(comm, TypeError, "a factor must be a ParCSR"):
         amg.rap(A, S if culprit else A, A)
     with raises_everywhere(comm, OSError, "No such file"):
@@ -152,6 +167,27 @@ def check_memory_that_runs_out_anywhere(comm):
         if outcome == "converged":
             break
     assert limit > 50
+
+
+def check_memory_that_runs_out_while_a_message_comes(comm):
+    if DEVICE != "cpu":
+        return  # the messages are the same, and CUDA needs address space of its own
+    ranks, culprit, large = mpi.attached(comm), comm.rank == comm.size - 1, np.ones(2**24)
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    for exchange in (
+        lambda: ranks.deliver({} if comm.rank else {comm.size - 1: large}, [0] * culprit),
+        lambda: ranks.deliver({} if comm.rank else {comm.size - 1: large}),
+        lambda: ranks.allgather(None if comm.rank else large),
+    ):
+        with raises_everywhere(comm, MemoryError, ""), ranks.guarded():
+            if culprit:
+                room = psutil.Process().memory_info().vms + large.nbytes // 4
+                resource.setrlimit(resource.RLIMIT_AS, (room, before[1]))
+            try:
+                exchange()
+            finally:
+                resource.setrlimit(resource.RLIMIT_AS, before)
+    assert ranks.allgather(comm.rank) == list(range(comm.size))
 
 
 def check_counts_past_the_index_limit(comm):

@@ -1,5 +1,6 @@
 """The order and number of messages, threads, and communicators."""
 
+import gc
 import os
 from contextlib import ExitStack, contextmanager
 from unittest import mock
@@ -104,6 +105,40 @@ def check_an_abandoned_exchange_waits_for_its_copy(comm):
     ):
         channel.Channel(mpi.attached(comm), np.ones(3), {}, np.ones(0), {}, 1).start()
     assert stream.log == ["download", "mark"]
+
+
+def check_a_mark_outlives_the_garbage_that_waits_for_it(comm):
+    log = []
+
+    class Mark:
+        def __call__(self):
+            log.append("wait")
+
+        def __del__(self):
+            log.append("destroy")
+
+    gc.collect()
+    stream = mock.Mock(mark=[Mark()].pop)  # made first, so that the collector comes to it first
+    with (
+        mock.patch.object(channel, "stream_of", lambda _: stream),
+        mock.patch.object(mpi, "takes_device_buffers", lambda: False),
+        select("cpu").active(),
+    ):
+        owner = [channel.Channel(mpi.attached(comm), np.ones(3), {}, np.ones(0), {}, 1)]
+        owner[0].start()
+    owner.append(owner)
+    del owner
+    gc.collect()
+    assert log == ["wait", "destroy"]
+
+
+def check_objects_travel_in_pieces(comm):
+    ranks, other = mpi.attached(comm), 1 - comm.rank
+    with mock.patch.object(mpi, "_PIECE", 16), ranks.guarded():
+        for size in range(40):  # among them, some whole numbers of pieces
+            for senders in [other], None:
+                found = ranks.deliver({other: str(comm.rank) * size}, senders)
+                assert found == {other: str(other) * size}
 
 
 def check_the_setting_for_device_buffers(comm):
