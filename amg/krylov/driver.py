@@ -32,6 +32,11 @@ class _Pace:
         self.start = self.best = excess
         self.begun_at = step
 
+    def allow(self, excess: float, step: int) -> None:
+        """The first steps may raise a smooth residual, or move it into rows that are far larger."""
+        if step <= self.begun_at + 2 and excess > self.start:
+            self.start = self.best = self.mark = excess
+
     def failure(self, excess: float, step: int, sure: bool) -> Status | None:
         """A `sure` method is known to gain, even while its residual does not show it."""
         self.best = min(self.best, excess)
@@ -97,7 +102,7 @@ class _Iteration:
         # Past rounding, a recurrence only parts from the true residual.
         rounding, kept = worst * float(np.finfo(frame.dtype).eps), worst
         restarted, is_cg = isinstance(method, Gmres), isinstance(method, Cg)
-        steps = method.steps()
+        steps, scaled = method.steps(), job.norms[1]
         # A GPU waits for this loop, so it keeps to Python's numbers where there is one column.
         while True:
             if frame.k > 1:
@@ -116,6 +121,8 @@ class _Iteration:
                 job.callback(self.x)
             if worst <= max(1, 10 * rounding) or 0.9 * last < worst < 1e4 * rounding:
                 return None
+            if worst > last and (job.norms[1] <= 1000 * scaled).all():
+                pace.allow(worst, job.iterations)
             if failure := pace.failure(worst, job.iterations, is_cg and not method.indefinite):
                 return failure
             stuck = worst == last and not restarted
