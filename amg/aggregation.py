@@ -9,7 +9,6 @@ from amg.coarsen.strength import strength
 from amg.interp.smoothed import smoothed_blocks, smoothed_filtered
 from amg.interp.tentative import tentative
 from amg.level import Level, Transfer
-from amg.options import Options
 from amg.sparse import algebra
 from amg.sparse.blocked import Blocked, Bsr, blocked, multiply, unblocked
 from amg.sparse.csr import Csr
@@ -20,10 +19,6 @@ from amg.traits import near_null_vectors
 from amg.warp import Array, empty, kernel, lanes, phase, sqrt, teams
 
 
-def preferred(given: Options) -> Options:
-    return given.filled(theta=0.25)
-
-
 def transfer(level: Level) -> Transfer:
     vectors, k, size = near_null_vectors(level)
     rows = level.A.rows
@@ -31,7 +26,8 @@ def transfer(level: Level) -> Transfer:
         return _on_whole_nodes(
             level, Partition(-(-rows.offsets // size) * size, rows.comm), vectors
         )
-    options = level.options
+    # Without nodes, aggregates would hold hardly more rows than there are vectors.
+    options = level.options.filled(theta=0.08 if size == 1 < k else 0.25)
     build = _scalar if size == k == 1 else _blockwise
     members, P, R, coarse_vectors, coarse = build(level, options, vectors, size, k)
     numbers = empty(rows.owned, np.int64)

@@ -2,11 +2,17 @@
 
 from typing import Any
 
-from amg.coarsen.census import census
+from amg.coarsen.census import Census, census
 from amg.coarsen.greedy import mostly_border
 from amg.level import Level
 from amg.options import Options
 from amg.warp import current
+
+_OF_ANY_METHOD = {"block_size", "nullspace", "precision", "cycle", "max_levels", "max_coarse"}
+
+
+def large_coarsest(rows: int) -> int:
+    return min(max(rows // 16, 200), 1250)
 
 
 def for_hierarchy(options: Options, rows: int) -> Any:
@@ -18,7 +24,7 @@ def for_hierarchy(options: Options, rows: int) -> Any:
         cycle="v",
         max_levels=25,
         # A GPU inverts a thousand rows in less time than its host takes over another level.
-        max_coarse=150 if on_cpu else min(max(rows // 16, 200), 1250),
+        max_coarse=150 if on_cpu else large_coarsest(rows),
         precision="mixed",
     )
 
@@ -31,12 +37,38 @@ def wide_operator(given: Options) -> bool:
     return current().warp > 1 and given.precision is None
 
 
-def for_coarsening(level: Level, hubs: bool) -> Any:
-    """For classical AMG."""
+def census_of(level: Level) -> Census:
     if level.census is None:
         level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
+    return level.census
+
+
+def reacts(fine: Level, given: Options) -> bool:
+    """Whether the unknowns of a node turn into each other, and the method is open."""
+    is_open = given.given().keys() <= _OF_ANY_METHOD and 1 < (given.block_size or 1) <= 8
+    return is_open and census_of(fine).reacting > 0.6
+
+
+def for_reaction(given: Options, rows: int) -> Options:
+    """Such unknowns need one coarse grid, and to be relaxed together. The reaction outweighs the
+    diffusion more on each level, so there should be few."""
+    shallow = {"coarsen": "pmis", "max_coarse": large_coarsest(rows), "cycle": "w"}
+    return given.filled(method="aggregation", smoother="block-jacobi", **shallow)
+
+
+def needs_rescaling(level: Level) -> bool:
+    """Whether constants are far from smooth, as in D A D, and nothing given says what to do."""
+    given, real = level.options, level.A.dtype.kind != "c"
+    if level.depth or level.traits or level.symmetry != "hermitian" or not real:
+        return False
+    formula = given.interp or given.aggressive_interp or given.method == "air"
+    return not formula and census_of(level).outweighed > 0.15
+
+
+def for_coarsening(level: Level, hubs: bool) -> Any:
+    """For classical AMG."""
     on_cpu = current().warp == 1
-    opposing, weakest, neighbours, length = level.census
+    opposing, _, neighbours, _, _, weakest, length = census_of(level)
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
     skewed = opposing > 0.08 and length <= 16
@@ -68,11 +100,11 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
 
 
 def by_magnitude(level: Level) -> bool:
-    """Whether classical strength ignores signs, as it must if complex couplings have any phase.
+    """Whether classical strength ignores signs, as it must to see imaginary couplings.
 
     Where it need not, coarse couplings of the wrong sign would cancel in a weight's divisor.
     """
-    return level.A.dtype.kind == "c" and level.census.opposing > 0.25
+    return level.census.imaginary > 0.01
 
 
 def for_smoothing(level: Level, in_runs: bool = False) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from amg.controls import Controls
+from amg.defaults import large_coarsest
 from amg.methods import conflicts
 from amg.multigrid import Multigrid
 
@@ -66,10 +67,10 @@ def _allowed(multigrid: Multigrid, wanted: dict[str, Any]) -> tuple[tuple[str, A
 
 def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) -> Iterator[Plan]:
     """From the likeliest cure to the surest. No option that the user gave is replaced."""
-    symmetry, given = multigrid.levels[0].symmetry, multigrid.given
+    fine, given = multigrid.levels[0], multigrid.given
     balance = multigrid.side(controls.transpose).balance
     first = first_plan(multigrid, controls).krylov
-    general, definite = symmetry == "general", first == "cg" and not indefinite
+    general, definite = fine.symmetry == "general", first == "cg" and not indefinite
     safe = "gmres" if controls.krylov == "auto" else first
     # Smooth vectors that the user gave would not be those of the scaled matrix.
     scalable = given.near_nullspace is None
@@ -85,7 +86,11 @@ def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) ->
         if definite:
             yield plan(first, _CAUTIOUS | {"sweeps": (2, 2)})
         # Gauss-Seidel and Chebyshev's long steps can amplify what l1-Jacobi never does.
-        yield plan(safe, _CAUTIOUS | ({"smoother": "l1-jacobi"} if general else {}))
+        calm: dict[str, Any] = {"smoother": "l1-jacobi"} if general else {}
+        # Waves and flow suffer most on the coarsest levels, which no longer resolve them.
+        if (rows := large_coarsest(fine.A.rows.total)) > max(200, fine.options.max_coarse):
+            calm["max_coarse"] = rows
+        yield plan(safe, _CAUTIOUS | calm)
         method = "air" if general else "aggregation"
         if safe != "cg" or not general:
             other = plan(safe, {"method": method, "precision": "double"})

@@ -2,8 +2,10 @@
 
 import time
 
+from amg.defaults import needs_rescaling
 from amg.level import Level
 from amg.methods import METHODS
+from amg.rescaling import rescaled_transfer
 from amg.sparse.algebra import moved, moved_vector, triple_product
 from amg.sparse.dropping import without_small_entries
 from amg.sparse.survey import row_norms
@@ -19,7 +21,8 @@ def build_levels(level: Level) -> list[Level]:
     levels, options = [level], level.options
     while level.A.rows.total > options.max_coarse and len(levels) < options.max_levels:
         start = time.perf_counter()
-        transfer = METHODS[options.method](level)
+        method = METHODS[options.method]
+        transfer = rescaled_transfer(level, method) if needs_rescaling(level) else method(level)
         if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
             break
         with phase("galerkin"):

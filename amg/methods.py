@@ -19,8 +19,6 @@ METHODS: dict[str, Callable[[Level], Transfer]] = {
     "air": air.transfer,
 }
 
-_PREFERRED = {"aggregation": aggregation.preferred, "air": air.preferred}
-
 SMOOTHERS: dict[str, Callable[[System, Level, int, int], Smoother]] = {
     "chebyshev": lambda s, level, *degrees: Polynomial(
         s, *(chebyshev_weights(k, level.symmetry == "hermitian") for k in degrees)
@@ -101,5 +99,4 @@ def resolve(given: Options, rows: int) -> Any:
     """The options that hold for a whole hierarchy, or an error for one that cannot be obeyed."""
     if reason := next(conflicts(given), None):
         raise ValueError(reason)
-    preferred = _PREFERRED.get(method_of(given))
-    return defaults.for_hierarchy(preferred(given) if preferred else given, rows)
+    return defaults.for_hierarchy(air.preferred(given) if given.method == "air" else given, rows)

@@ -13,15 +13,18 @@ from amg.warp import (
     leader,
     read,
     real,
+    registers,
     tally,
     tally_max,
     team_max,
     team_sum,
     teams,
+    unroll,
 )
 
 _UNIT = 1024  # shares are summed as whole numbers, which no partition rounds differently
 _ALL_BITS = np.int64(2**63 - 1)
+_ROWS, _OPPOSING, _IMAGINARY, _NEIGHBOURS, _OUTWEIGHED, _REACTING, _WEAKEST = range(7)
 
 
 class Census(NamedTuple):
@@ -30,46 +33,71 @@ class Census(NamedTuple):
     opposing: float
     """The mean share, by size, of a row's couplings that have the diagonal's sign, or are
     nearly imaginary."""
-    weakest: float
-    """The smallest coupling anywhere, as a share of its row's sum; rounding noise aside."""
+    imaginary: float
+    """That of the nearly imaginary ones alone."""
     neighbours: float
     """The mean number of couplings that count: the square of their sum over that of squares."""
+    outweighed: float
+    """The share of rows whose couplings add up to more than the diagonal takes back."""
+    reacting: float
+    """The share of all rows whose couplings to other kinds do not cancel, as a solid's do."""
+    weakest: float
+    """The smallest coupling anywhere, as a share of its row's sum; rounding noise aside."""
     length: float
     """The mean entries in a row, of any kind."""
 
 
+def _whole(share: float) -> Any:
+    return np.int64(share * _UNIT + 0.4999)
+
+
 @kernel
 def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
-    rows, shares, neighbours, weakest = 0, np.int64(0), np.int64(0), 1.0
+    sums, weakest = registers(_WEAKEST, np.int64(0)), 1.0
+    COMPLEX = diagonal.dtype.kind == "c"
     for row in teams(n):
         mine = diagonal[row]
         total, squares, opposing, least = 0.0, 0.0, 0.0, abs(mine)
+        imaginary, across, net = 0.0, 0.0, 0.0
         for j, a in A.entries(row):
             size = abs(a) if j != row and (funcs is None or funcs[j] == funcs[row]) else 0.0
             total += size
             squares += size * size
-            turned = 2 * abs(real(a)) < size
+            turned = COMPLEX and 2 * abs(real(a)) < size
             opposing += size if ((real(a) > 0) == (real(mine) > 0)) | turned else 0.0
             least = min(least, size if size > 1e-14 * abs(mine) else least)
+            if COMPLEX:
+                imaginary += size if turned else 0.0
+            if funcs is not None and funcs[j] != funcs[row]:
+                across, net = across + abs(a), net + real(a)
         total, opposing, least = team_sum(total), team_sum(opposing), -team_max(-least)
         squares = team_sum(squares)
+        if COMPLEX:
+            imaginary = team_sum(imaginary)
+        if funcs is not None:
+            across, net = team_sum(across), team_sum(net)
+            sums[_REACTING] += 1 if leader() and abs(net) > 0.9 * across + 1e-5 * abs(mine) else 0
         if leader() and squares > 0 and total > 1e-14 * abs(mine):
-            rows += 1
-            shares += np.int64(opposing / total * _UNIT + 0.4999)
-            neighbours += np.int64(total / squares * total * _UNIT + 0.4999)
+            sums[_ROWS] += 1
+            sums[_OPPOSING] += _whole(opposing / total)
+            sums[_NEIGHBOURS] += _whole(total / squares * total)
+            sums[_OUTWEIGHED] += _UNIT if 0.999 * total - 2 * opposing > abs(mine) else 0
+            if COMPLEX:
+                sums[_IMAGINARY] += _whole(imaginary / total)
             weakest = min(weakest, least / total)
-    tally(found, 0, rows)
-    tally(found, 1, shares)  # type: ignore[arg-type]
-    tally(found, 2, neighbours)  # type: ignore[arg-type]
-    tally_max(found, 3, _ALL_BITS - float_bits(weakest))
+    for k in unroll(_WEAKEST):
+        if (COMPLEX or k != _IMAGINARY) and (funcs is not None or k != _REACTING):
+            tally(found, k, sums[k])
+    tally_max(found, _WEAKEST, _ALL_BITS - float_bits(weakest))
 
 
 def census(A: Matrix, diagonal: Array, funcs: Array) -> Census:
-    rows, found = A.readable, counters(4)
+    rows, found, n = A.readable, counters(_WEAKEST + 1), max(A.rows.total, 1)
     funcs = None if funcs is None else A.halo.extend(funcs)
     _count(rows.n_rows, rows, diagonal, funcs, found, length=rows.length)
     numbers = read(found)
-    coupled, *sums = A.comm.sum(numbers[:3]).tolist()
-    opposing, neighbours = (total / _UNIT / max(coupled, 1) for total in sums)
-    weakest = (_ALL_BITS - A.comm.max(numbers[3])).view(np.float64) if coupled else 1.0
-    return Census(opposing, float(weakest), neighbours, A.nnz / max(A.rows.total, 1))
+    coupled, *sums, reacting = A.comm.sum(numbers[:_WEAKEST]).tolist()
+    opposing, imaginary, neighbours, outweighed = (x / _UNIT / max(coupled, 1) for x in sums)
+    weakest = (_ALL_BITS - A.comm.max(numbers[_WEAKEST])).view(np.float64) if coupled else 1.0
+    means = opposing, imaginary, neighbours, outweighed, reacting / n
+    return Census(*means, float(weakest), A.nnz / n)

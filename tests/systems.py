@@ -92,3 +92,30 @@ def complex_system(kind, n=24):
     upper = sp.triu(A, 1) * np.exp(0.05j)
     lower = upper.conj().T if kind == "hermitian" else 0.8 * upper.T
     return sp.csr_array(upper + lower + diagonal(A.diagonal() + 0.01))
+
+
+def rescaled(A, span):
+    """D A D, where D spans so many decades at random."""
+    units = diagonal(decades(A.shape[0], span, 0))
+    return sp.csr_array(units @ A @ units)
+
+
+def reaction(n, rate):
+    """Two species that diffuse at different speeds and turn into each other."""
+    diffusion = sp.kron(amg.gallery.poisson5(n), np.diag([1, 0.01]))
+    return sp.csr_array(diffusion + sp.kron(sp.eye_array(n * n), [[1, -2], [-1, 2]]) * rate)
+
+
+def laplacian(i, j, weights, n):
+    W = sp.csr_array((np.r_[weights, weights], (np.r_[i, j], np.r_[j, i])), (n, n))
+    return diagonal(W.sum(1)) - W
+
+
+def circuit(n):
+    """Resistors over six decades on most links of a grid, and capacitors on some."""
+    links, rng = sp.triu(amg.gallery.poisson5(n), 1).tocoo(), np.random.default_rng(0)
+    G, C = (
+        10 ** rng.uniform(-span, span, links.nnz) * (rng.random(links.nnz) < share)
+        for span, share in ((3, 0.75), (2, 0.3))
+    )
+    return shifted(laplacian(links.row, links.col, G + 1j * C, n * n), 1e-3)

@@ -27,6 +27,8 @@ def test_against_the_definitions(lanes, funcs):
     assert found.opposing == pytest.approx(opposing, abs=1 / 2048)
     assert found.neighbours == pytest.approx((1 / (shares**2).sum(1)).mean(), abs=1 / 2048)
     assert found.weakest == pytest.approx(shares[shares > 0].min(), rel=1e-12)
+    outweighed = (-off.sum(1) * np.sign(A.diagonal()) - 1e-3 * abs(off).sum(1))[coupled]
+    assert found.outweighed == pytest.approx((outweighed > abs(A.diagonal())[coupled]).mean())
     assert found.length == np.count_nonzero(A) / 36
 
 
@@ -34,8 +36,27 @@ def test_against_the_definitions(lanes, funcs):
 def test_sign_scale_and_rounding_noise_do_not_matter(lanes, factor):
     A = poisson5(4).toarray()
     A[0, 15] = 1e-17
-    assert counted(factor * A)[:3] == pytest.approx((0, 0.25, 3))
+    assert counted(factor * A) == pytest.approx((0, 0, 3, 0, 0, 0.25, 65 / 16))
 
 
 def test_a_matrix_without_couplings(lanes):
-    assert counted(np.eye(5)) == (0, 1, 0, 1)
+    assert counted(np.eye(5)) == (0, 0, 0, 0, 0, 1, 1)
+
+
+def test_scaled_unknowns_outweigh_diagonals(lanes):
+    units = 1.0 + np.arange(25) % 2  # a chequerboard, whose 13 light squares have dark neighbours
+    A = units[:, None] * poisson5(5).toarray() * units
+    assert counted(A).outweighed == pytest.approx(9 / 25)  # two corner couplings only match it
+
+
+def test_imaginary_couplings(lanes):
+    A = np.array([[4, -1, -3j], [-1, 4, 1], [-3j, 1, 4]])
+    found = counted(A)
+    assert (found.imaginary, found.opposing) == pytest.approx((0.5, 0.75), abs=1 / 2048)
+
+
+@pytest.mark.parametrize(("across", "share"), [([1, 0, 0], 1), ([1, -1, 0], 1 / 6)])
+def test_couplings_between_kinds_that_do_not_cancel(lanes, across, share):
+    pattern = sum(a * np.eye(6, k=k) for k, a in enumerate(across))
+    A = np.kron(4 * np.eye(6), np.eye(2)) + np.kron(pattern, 1 - np.eye(2))
+    assert counted(A, np.arange(12, dtype=np.int32) % 2).reacting == pytest.approx(share)

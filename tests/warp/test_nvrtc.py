@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from support import as_matrix, ragged, scattered
+from systems import rescaled
 
 import amg
 from amg.smooth.elimination import Elimination
@@ -69,6 +70,7 @@ def classical_setups(device):
         amg.setup(A, device=device, max_coarse=20, interp=interp, aggressive_levels=0)
     amg.setup(A, device=device, max_coarse=20, aggressive_levels=1, aggressive_interp="multipass")
     amg.setup(A, device=device, max_coarse=20, method="classical", block_size=2)
+    amg.setup(rescaled(A, 1), device=device, max_coarse=20) @ np.ones(36)
     with (
         mock.patch("amg.coarsen.hubs.hub_length", return_value=4),
         mock.patch("amg.classical.is_regular", return_value=False),

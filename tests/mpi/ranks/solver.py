@@ -16,6 +16,7 @@ from harness import (
     solution_error,
     whole,
 )
+from systems import circuit, reaction, rescaled
 
 import amg
 from amg import controls, levels, options
@@ -86,6 +87,13 @@ def check_the_cycle_is_that_of_one_process(comm):
     A = spread(S, comm)
     M, alone = amg.setup(A, **PLAIN), amg.setup(local(S), **PLAIN)
     np.testing.assert_allclose(whole(M @ mine(A, r), comm), host(alone @ local(r)), rtol=1e-4)
+
+
+def check_defaults_that_follow_the_census(comm):
+    for empty in None, 1:
+        solves(rescaled(amg.gallery.poisson5(40), 1), comm, empty)
+        solves(reaction(30, 10), comm, empty, block_size=2)
+        solves(circuit(30), comm, empty)
 
 
 def check_every_named_choice(comm):

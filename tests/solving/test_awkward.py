@@ -1,0 +1,119 @@
+"""Everyday systems on which the usual choices fail, and which the defaults have to notice."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from support import host, on, relative_residual
+from systems import (
+    circuit,
+    decades,
+    diagonal,
+    direct,
+    error,
+    laplacian,
+    noise,
+    reaction,
+    rescaled,
+    shifted,
+    solve,
+)
+
+import amg
+from amg import gallery
+
+
+def steps(device, A, b=None, **keywords):
+    """Those of the first attempt, which has to give a right answer."""
+    b = np.ones(A.shape[0]) if b is None else b
+    result = solve(device, A, b, **keywords)
+    assert relative_residual(A, result.x, b) <= 1e-8 and not result.fallbacks
+    return result.iterations
+
+
+@pytest.mark.parametrize("method", [None, "aggregation"])
+@pytest.mark.parametrize("span", [0.3, 1])
+@pytest.mark.parametrize("n", [60, 150])
+def test_scaled_unknowns_cost_no_more_steps(device, either_defaults, n, span, method):
+    A = gallery.poisson5(n)
+    plain = steps(device, A, method=method)
+    assert steps(device, -rescaled(A, span), method=method) <= 1.2 * plain + 2
+
+
+@pytest.mark.parametrize("n", [60, 150])
+def test_a_matrix_that_is_scaled_to_a_unit_diagonal(device, either_defaults, n):
+    links = sp.triu(gallery.poisson5(n), 1).tocoo()
+    A = laplacian(links.row, links.col, decades(links.nnz, 1.5, 0), n * n)
+    A = A + diagonal(1.0 * (np.arange(n * n) < n))
+    units = diagonal(A.diagonal() ** -0.5)
+    assert steps(device, sp.csr_array(units @ A @ units)) <= 1.5 * steps(device, A)
+
+
+def test_the_levels_of_a_scaled_matrix_are_in_the_callers_scale(device):
+    A = rescaled(gallery.poisson5(24), 1)
+    M = amg.setup(on(device, A), max_coarse=30)
+    for factor in 1, 3:
+        fine, coarse = M.levels[:2]
+        P, R = host(fine.P), host(fine.R)
+        assert abs(host(fine.A) - factor * A).max() == 0 and abs(R - P.T).max() == 0
+        assert abs(host(coarse.A) - factor * R @ A @ P).max() < 1e-12 * abs(host(coarse.A)).max()
+        M.update(on(device, 3 * A))
+
+
+def test_a_given_interpolation_is_that_of_the_matrix_itself(device):
+    M = amg.setup(on(device, rescaled(gallery.poisson5(24), 1)), interp="direct")
+    at_coarse_points = host(M.levels[0].P)[host(M.levels[0].splitting)]
+    assert (at_coarse_points != sp.eye_array(M.levels[1].rows)).nnz == 0
+
+
+@pytest.mark.parametrize(("rate", "most"), [(1, 12), (100, 22)])
+@pytest.mark.parametrize("n", [40, 110])
+def test_species_that_react(device, either_defaults, n, rate, most):
+    assert steps(device, reaction(n, rate), block_size=2) <= most
+
+
+def test_a_solid_and_a_given_option_keep_the_classical_method(device):
+    for A, keywords in [
+        (gallery.elasticity(6), {"block_size": 3}),
+        (reaction(20, 1), {"block_size": 2, "theta": 0.5}),
+    ]:
+        assert amg.setup(on(device, A), **keywords).options.method == "classical"
+
+
+@pytest.mark.parametrize("n", [50, 120])
+def test_a_circuit_with_some_capacitors(device, either_defaults, n):
+    assert steps(device, circuit(n), noise(n * n)) <= 50
+
+
+def test_pagerank(device, either_defaults):
+    n, rng = 10_000, np.random.default_rng(0)
+    pages = np.repeat(np.arange(n), 4)
+    targets = (pages * rng.random(4 * n) ** 2).astype(int)  # old pages are linked most
+    links = sp.csr_array((np.full(4 * n, 0.25), (targets, pages)), (n, n))
+    assert steps(device, shifted(-0.85 * links, 1)) <= 30
+
+
+def test_steel_that_is_moved_by_rows_of_the_identity(device, either_defaults):
+    """The first step raises the residual by eleven decades, and rounding keeps it above 1e-8."""
+    n = 10
+    held, points = np.arange(3 * n**3) < 3 * n**2, np.indices((n, n, n)).reshape(3, -1).T
+    A = sp.csr_array(diagonal(2e11 * ~held) @ gallery.elasticity(n) + diagonal(1.0 * held))
+    b, modes = 1e-3 * held, amg.rigid_body_modes(points)
+    result = solve(device, A, b, near_nullspace=on(device, modes), raise_on_failure=False)
+    assert "rounding" in result.cause and not result.fallbacks
+    assert error(result.x, direct(diagonal(1 / A.diagonal()) @ A, b)) < 1e-9
+
+
+def test_rollers_break_up_nodes_without_filling_the_coarse_levels(device, either_defaults):
+    n = 12
+    points = np.indices((n, n, n)).reshape(3, -1).T
+    free = (points > 0).ravel()  # each of three faces slides in its own plane
+    A, modes = gallery.elasticity(n)[free][:, free], amg.rigid_body_modes(points)[free]
+    M = amg.setup(on(device, A), near_nullspace=on(device, modes))
+    assert M.operator_complexity < 2.3
+    assert M.solve(on(device, np.ones(free.sum()))).iterations <= 20
+
+
+def test_a_fallback_stops_coarsening_before_waves_are_lost():
+    A = shifted(gallery.poisson5(150), -0.12 * (1 + 0.5j))
+    result = amg.solve(A, noise(150**2))
+    assert "max_coarse=1250" in result.fallbacks[-1] and result.iterations <= 50
