@@ -4,6 +4,7 @@ from typing import Any
 
 from amg.coarsen.census import Census, census
 from amg.coarsen.greedy import mostly_border
+from amg.equilibration import balance_of
 from amg.level import Level
 from amg.options import Options
 from amg.warp import current
@@ -56,13 +57,20 @@ def for_reaction(given: Options, rows: int) -> Options:
     return given.filled(method="aggregation", smoother="block-jacobi", **shallow)
 
 
-def needs_rescaling(level: Level) -> bool:
-    """Whether constants are far from smooth, as in D A D, and nothing given says what to do."""
-    given, real = level.options, level.A.dtype.kind != "c"
-    if level.depth or level.traits or level.symmetry != "hermitian" or not real:
-        return False
+def rescale_sweeps(level: Level) -> int:
+    """Some, if constants are far from smooth, as in D A D, and nothing given says what to do."""
+    given, suits = level.options, level.symmetry == "hermitian" and level.A.dtype.kind != "c"
+    if level.depth:
+        return 0
+    if given.rescale_sweeps and not suits:
+        raise ValueError("rescale_sweeps needs a real symmetric A; leave it out")
+    if given.rescale_sweeps is not None:
+        return given.rescale_sweeps
     formula = given.interp or given.aggressive_interp or given.method == "air"
-    return not formula and census_of(level).outweighed > 0.15
+    if formula or level.traits or not suits or census_of(level).outweighed <= 0.15:
+        return 0
+    balance = balance_of(level.A, level.norms)
+    return 0 if balance.mixed_signs or balance.zero_diagonal else 24
 
 
 def for_coarsening(level: Level, hubs: bool) -> Any:

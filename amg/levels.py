@@ -2,7 +2,7 @@
 
 import time
 
-from amg.defaults import needs_rescaling
+from amg.defaults import rescale_sweeps
 from amg.level import Level
 from amg.methods import METHODS
 from amg.rescaling import rescaled_transfer
@@ -21,8 +21,8 @@ def build_levels(level: Level) -> list[Level]:
     levels, options = [level], level.options
     while level.A.rows.total > options.max_coarse and len(levels) < options.max_levels:
         start = time.perf_counter()
-        method = METHODS[options.method]
-        transfer = rescaled_transfer(level, method) if needs_rescaling(level) else method(level)
+        method, sweeps = METHODS[options.method], rescale_sweeps(level)
+        transfer = rescaled_transfer(level, method, sweeps) if sweeps else method(level)
         if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
             break
         with phase("galerkin"):

@@ -44,7 +44,7 @@ _SEQUENTIAL = {
 _AGGRESSIVE = ("aggressive_levels", "aggressive_paths", "aggressive_interp")
 _UNUSED = {
     "classical": ("near_nullspace",),
-    "air": ("near_nullspace", *_AGGRESSIVE),
+    "air": ("near_nullspace", "rescale_sweeps", *_AGGRESSIVE),
     "aggregation": (
         *_AGGRESSIVE,
         *("interp", "max_row_sum", "max_elements", "trunc_factor", "drop_tolerance", "dof_func"),
@@ -56,6 +56,7 @@ _OFF = {
     "max_elements": 0,
     "trunc_factor": 0,
     "drop_tolerance": 0,
+    "rescale_sweeps": 0,
 }
 """The values that switch a step off, which a method without that step obeys."""
 _NEED_SPLITTING = {
@@ -85,6 +86,8 @@ def conflicts(given: Options) -> Iterator[str]:
     for name in _AGGRESSIVE[1:]:
         if name in values and given.aggressive_levels == 0:
             yield f"{name} does not apply with aggressive_levels=0; leave one of them out"
+    if given.rescale_sweeps and given.near_nullspace is not None:
+        yield "rescale_sweeps looks for a smooth vector, which near_nullspace gives; leave one out"
     if given.smoother == "block-jacobi" and not values.keys() & {"block_size", "near_nullspace"}:
         yield "smoother='block-jacobi' needs block_size; without blocks use smoother='jacobi'"
     for (name, value), instead in _SEQUENTIAL.items():

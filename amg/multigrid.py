@@ -50,9 +50,8 @@ class Multigrid:
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
         if not coarsen and defaults.reacts(fine, given):
-            # These count as given, since a fallback on the usual choices would do far worse.
-            given = defaults.for_reaction(given, fine.A.rows.total)
-            fine.options = resolve(given, fine.A.rows.total)
+            rows = fine.A.rows.total
+            fine.options = resolve(defaults.for_reaction(given, rows), rows)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)

@@ -73,6 +73,13 @@ class Options:
     drop_tolerance: float | None = _option(
         "Lump coarse entries below this share of the diagonal.", float
     )
+    rescale_sweeps: int | None = _option(
+        "Jacobi sweeps that find a smooth vector for the finest P to reproduce, if A is real and"
+        " symmetric; 0 for the constant.",
+        int,
+        0,
+        1000,
+    )
     over_correction: float | None = _option(
         "The factor on the correction from each coarser level.", float, 0.5, 1.9
     )

@@ -108,7 +108,8 @@ class MultilevelSolver(Hierarchy):
         last: deque[Any] = deque(maxlen=1)
         start = None
         # Convergence factors are measured on b = 0, which our own solve answers with 0 at once.
-        if x0 is not None and self._comm.size == 1 and not as_array(b).any():
+        guessed = x0 is not None and self._comm.size == 1
+        if guessed and not hasattr(b, "toarray") and not as_array(b).any():
             start, x0 = as_array(x0).reshape(np.shape(b)), None
             b = -(ParCSR(self.levels[0].A, None) @ start)
             controls |= {"rtol": 0, "atol": tol}

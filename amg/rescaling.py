@@ -13,29 +13,27 @@ from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
 from amg.sparse.storage import Scaling, scaled
 from amg.sparse.survey import row_norms
-from amg.sparse.vectors import scaled_rows
-from amg.warp import Array, Program, current, empty, phase
+from amg.sparse.vectors import combine, extremes, scaled_rows
+from amg.warp import Array, current, empty, phase
 
-_SWEEPS, _WEIGHT = 24, 1.5
+_WEIGHT = 1.5
 _FLOOR = 1e-3
 """Where v dies away or changes its sign, smoothing alone does the work, or no scaling can help."""
 
 
-def smooth_vector(level: Level) -> Array:
-    """l1-Jacobi on A v = 0, from the constant of the matrix with a unit diagonal."""
+def smooth_vector(level: Level, sweeps: int) -> Array:
+    """l1-Jacobi on A v = 0, from the constant of the matrix with a unit diagonal.
+
+    Its largest entry is 1, so that P does not depend on the units of A.
+    """
     B, (units, _) = equilibrated(level.A, level.norms, symmetric=True)
     operator = Blocks(B, ragged=True).operator(B.dtype, row_norms(B.local).scale)
     v, w = empty(units.size, B.dtype), empty(units.size, B.dtype)
     v.fill(1)
-
-    def there_and_back() -> None:
-        operator.apply(w, v, alpha=1.0, gamma=-_WEIGHT)
-        operator.apply(v, w, alpha=1.0, gamma=-_WEIGHT)
-
-    two_sweeps = Program(there_and_back)
-    for _ in range(_SWEEPS // 2):
-        two_sweeps()
-    return scaled_rows(units, current().xp.maximum(v, _FLOOR))
+    for _ in range(sweeps):
+        v, w = operator.apply(w, v, alpha=1.0, gamma=-_WEIGHT), v
+    v = scaled_rows(units, current().xp.maximum(v, _FLOOR))
+    return combine(v, 1 / extremes(v, B.comm)[1], v)
 
 
 def _between(left: Array, M: Matrix, right: Array) -> Matrix:
@@ -43,10 +41,11 @@ def _between(left: Array, M: Matrix, right: Array) -> Matrix:
     return M.holding(scaled(M.local, scaling, M.dtype))
 
 
-def rescaled_transfer(level: Level, transfer: Callable[[Level], Transfer]) -> Transfer:
+def rescaled_transfer(level: Level, transfer: Callable[[Level], Transfer], sweeps: int) -> Transfer:
     with phase("survey"):
-        v = smooth_vector(level)
+        v = smooth_vector(level, sweeps)
         A = _between(v, level.A, v)
     made = transfer(even := replace(level, A=A, norms=row_norms(A.local), census=None))
     level.census, level.regular = even.census or level.census, even.regular
-    return made._replace(P=_between(v, made.P, None), R=_between(None, made.R, v))
+    P, R = _between(v, made.P, None), _between(None, made.R, v)
+    return made._replace(P=P, R=R, options=made.options.filled(rescale_sweeps=sweeps))

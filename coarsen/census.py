@@ -40,7 +40,8 @@ class Census(NamedTuple):
     outweighed: float
     """The share of rows whose couplings add up to more than the diagonal takes back."""
     reacting: float
-    """The share of all rows whose couplings to other kinds do not cancel, as a solid's do."""
+    """The share of all rows whose couplings to other kinds are a fifth of the diagonal or more,
+    and do not cancel as a solid's do."""
     weakest: float
     """The smallest coupling anywhere, as a share of its row's sum; rounding noise aside."""
     length: float
@@ -76,7 +77,7 @@ def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
             imaginary = team_sum(imaginary)
         if funcs is not None:
             across, net = team_sum(across), team_sum(net)
-            sums[_REACTING] += 1 if leader() and abs(net) > 0.9 * across + 1e-5 * abs(mine) else 0
+            sums[_REACTING] += 1 if leader() and abs(net) > 0.9 * across + 0.02 * abs(mine) else 0
         if leader() and squares > 0 and total > 1e-14 * abs(mine):
             sums[_ROWS] += 1
             sums[_OPPOSING] += _whole(opposing / total)

@@ -58,5 +58,5 @@ def test_imaginary_couplings(lanes):
 @pytest.mark.parametrize(("across", "share"), [([1, 0, 0], 1), ([1, -1, 0], 1 / 6)])
 def test_couplings_between_kinds_that_do_not_cancel(lanes, across, share):
     pattern = sum(a * np.eye(6, k=k) for k, a in enumerate(across))
-    A = np.kron(4 * np.eye(6), np.eye(2)) + np.kron(pattern, 1 - np.eye(2))
+    A = np.kron(3 * np.eye(6), np.eye(2)) + np.kron(pattern, 1 - np.eye(2))
     assert counted(A, np.arange(12, dtype=np.int32) % 2).reacting == pytest.approx(share)

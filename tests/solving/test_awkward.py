@@ -59,6 +59,32 @@ def test_the_levels_of_a_scaled_matrix_are_in_the_callers_scale(device):
         M.update(on(device, 3 * A))
 
 
+@pytest.mark.parametrize("unit", [1e24, 1e-80])
+def test_the_units_of_a_scaled_matrix_do_not_matter(device, unit):
+    A = rescaled(gallery.poisson5(60), 1)
+    assert abs(steps(device, unit * A) - steps(device, A)) <= 1
+
+
+def test_the_options_in_force_give_the_same_hierarchy_again(device):
+    A = rescaled(gallery.poisson5(60), 1)
+    options = amg.setup(on(device, A)).options
+    assert options.rescale_sweeps and steps(device, A, **options.given()) <= 20
+    assert steps(device, A, rescale_sweeps=0) > 40
+
+
+def test_rescaling_is_not_for_every_matrix(device):
+    L, eye = gallery.poisson5(30), sp.eye_array(900)
+    indefinite = sp.block_array([[L, -eye], [-eye, -L]], format="csr")
+    assert not amg.setup(on(device, indefinite)).options.rescale_sweeps
+    for A, keywords in [
+        (gallery.convection(9), {}),
+        (L, {"method": "air"}),
+        (L, {"near_nullspace": np.ones(900)}),
+    ]:
+        with pytest.raises(ValueError, match="rescale_sweeps"):
+            amg.setup(on(device, A), rescale_sweeps=8, **keywords)
+
+
 def test_a_given_interpolation_is_that_of_the_matrix_itself(device):
     M = amg.setup(on(device, rescaled(gallery.poisson5(24), 1)), interp="direct")
     at_coarse_points = host(M.levels[0].P)[host(M.levels[0].splitting)]
@@ -71,8 +97,11 @@ def test_species_that_react(device, either_defaults, n, rate, most):
     assert steps(device, reaction(n, rate), block_size=2) <= most
 
 
-def test_a_solid_and_a_given_option_keep_the_classical_method(device):
+def test_a_solid_a_slow_reaction_and_a_given_option_keep_the_classical_method(device):
+    flow = sp.kron(gallery.convection(8), np.eye(2))
+    exchange = sp.kron(sp.eye_array(512), [[1, -1], [-1, 1]]) * 0.01 * flow.diagonal().min()
     for A, keywords in [
+        (sp.csr_array(flow + exchange), {"block_size": 2}),
         (gallery.elasticity(6), {"block_size": 3}),
         (reaction(20, 1), {"block_size": 2, "theta": 0.5}),
     ]:
