@@ -14,7 +14,7 @@ from amg.warp.blas import one_thread
 SINGULAR = 1e-11
 """A singular value of the scaled matrix below this is rounding, and is taken for zero."""
 _BALANCING = 50
-_THREADED = 64  # rows, past which LAPACK may wake its threads
+_THREADED = 24  # rows, past which LAPACK may wake its threads; an SVD does so first
 
 
 def _regular_inverse(dense: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse.linalg as linalg
 import threadpoolctl
+from systems import neumann
 
 import amg
 
@@ -52,3 +53,10 @@ def test_a_traceback_does_not_keep_the_limit(system):
             break
         time.sleep(0.05)
     assert threads() == OWN and kept.tb
+
+
+def test_the_pseudo_inverse_of_a_small_last_level_wakes_no_threads(monkeypatch):
+    seen, pinv = [], np.linalg.pinv
+    monkeypatch.setattr(np.linalg, "pinv", lambda *args: seen.append(threads()) or pinv(*args))
+    amg.setup(neumann(6))
+    assert seen == [{1}]
