@@ -26,6 +26,8 @@ LARGE, LARGE_B = poisson5(200), noise(200**2)  # enough rows for threads
 
 def held(device):
     if device == "cpu":
+        # Python keeps the last few thousand attribute names that libraries have built.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
     import cupy
 
