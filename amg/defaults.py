@@ -75,15 +75,15 @@ def rescale_sweeps(level: Level) -> int:
 
 def for_coarsening(level: Level, hubs: bool) -> Any:
     """For classical AMG."""
-    on_cpu = current().warp == 1
-    opposing, _, neighbours, _, _, weakest, length = census_of(level)
+    on_cpu, found = current().warp == 1, census_of(level)
+    opposing, weakest = found.opposing, found.weakest
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
-    skewed = opposing > 0.08 and length <= 16
+    skewed = opposing > 0.08 and found.length <= 16
     # Their share is greatest where it nearly does. Coarse levels are then as anisotropic.
     aligned = skewed and opposing > 0.23
     # With few neighbours, multipass is nearly piecewise constant and two stages cost little.
-    two_stage = not on_cpu and neighbours < 4.5 and level.A.rows.total > 2**19
+    two_stage = not on_cpu and found.neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
     given = level.options

@@ -138,6 +138,12 @@ def _swept(A: Matrix, other: Array, halfway: bool = False) -> Array:
     return scales
 
 
+def between(left: Array, M: Matrix, right: Array) -> Matrix:
+    """diag(left) M diag(right), where None stands for ones."""
+    scaling = Scaling(left, None if right is None else M.halo.extend(right))
+    return M.holding(scaled(M.local, scaling, M.dtype))
+
+
 def equilibrated(A: Matrix, norms: RowNorms, symmetric: bool) -> tuple[Matrix, Scaling]:
     """diag(left) A diag(right) with absolute row and column sums near one, by Sinkhorn's sweeps.
 
@@ -156,5 +162,4 @@ def equilibrated(A: Matrix, norms: RowNorms, symmetric: bool) -> tuple[Matrix, S
             right = _swept(T, rows)
         left = empty(right.size, A.dtype)
         _turn(left.size, rows, norms.diagonal, left)
-    B = A.holding(scaled(A.local, Scaling(left, A.halo.extend(right)), A.dtype))
-    return B, Scaling(left, right)
+    return between(left, A, right), Scaling(left, right)

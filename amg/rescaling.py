@@ -7,11 +7,9 @@ V A V, whose interpolation times V is one for A. The coarse matrix needs no such
 from collections.abc import Callable
 from dataclasses import replace
 
-from amg.equilibration import equilibrated
+from amg.equilibration import between, equilibrated
 from amg.level import Level, Transfer
-from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
-from amg.sparse.storage import Scaling, scaled
 from amg.sparse.survey import row_norms
 from amg.sparse.vectors import combine, extremes, scaled_rows
 from amg.warp import Array, current, empty, phase
@@ -36,16 +34,11 @@ def smooth_vector(level: Level, sweeps: int) -> Array:
     return combine(v, 1 / extremes(v, B.comm)[1], v)
 
 
-def _between(left: Array, M: Matrix, right: Array) -> Matrix:
-    scaling = Scaling(left, None if right is None else M.halo.extend(right))
-    return M.holding(scaled(M.local, scaling, M.dtype))
-
-
 def rescaled_transfer(level: Level, transfer: Callable[[Level], Transfer], sweeps: int) -> Transfer:
     with phase("survey"):
         v = smooth_vector(level, sweeps)
-        A = _between(v, level.A, v)
+        A = between(v, level.A, v)
     made = transfer(even := replace(level, A=A, norms=row_norms(A.local), census=None))
     level.census, level.regular = even.census or level.census, even.regular
-    P, R = _between(v, made.P, None), _between(None, made.R, v)
+    P, R = between(v, made.P, None), between(None, made.R, v)
     return made._replace(P=P, R=R, options=made.options.filled(rescale_sweeps=sweeps))

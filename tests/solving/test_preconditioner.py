@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse.linalg as linalg
 from support import has_gpu, host, on, relative_residual
-from systems import complex_system, decades, diagonal, error, noise
+from systems import complex_system, decades, diagonal, error, neumann, noise
 
 import amg
 from amg import defaults, preconditioning
@@ -96,7 +96,7 @@ def test_shapes_and_types_follow_the_vector(device):
 
 @pytest.mark.parametrize("nullspace", [None, "constant"])
 def test_long_and_short_vectors_get_one_cycle(device, monkeypatch, nullspace):
-    A = SYSTEMS["poisson"] - diagonal(SYSTEMS["poisson"].sum(1) * bool(nullspace))
+    A = neumann(40) if nullspace else SYSTEMS["poisson"]
     r, found = on(device, noise(1600)), []
     for short in (0, 1600):
         monkeypatch.setattr(preconditioning, "_SHORT", short)

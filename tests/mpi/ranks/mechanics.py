@@ -82,27 +82,29 @@ class LateStream:
         return reach
 
 
+@contextmanager
+def on_stream(stream, aware=False):
+    with (
+        mock.patch.object(channel, "stream_of", lambda _: stream),
+        mock.patch.object(mpi, "takes_device_buffers", lambda: aware),
+    ):
+        yield
+
+
 def check_a_gpu_queues_interior_work_before_it_waits(comm):
     for aware, expected in [
         (False, [12, "download", 72, "mark", "post", "wait", "upload", 12, "mark"]),
         (True, [12, 72, "mark", "post", "wait", 12]),
     ]:
         log = []
-        with (
-            mock.patch.object(channel, "stream_of", lambda _, log=log: LateStream(log)),
-            mock.patch.object(mpi, "takes_device_buffers", lambda aware=aware: aware),
-        ):
+        with on_stream(LateStream(log), aware):
             assert steps_of_a_product(comm, log) == expected
 
 
 def check_an_abandoned_exchange_waits_for_its_copy(comm):
     """Or the copy would land in pinned memory that has a new owner."""
     stream = LateStream([])
-    with (
-        mock.patch.object(channel, "stream_of", lambda _: stream),
-        mock.patch.object(mpi, "takes_device_buffers", lambda: False),
-        select("cpu").active(),
-    ):
+    with on_stream(stream), select("cpu").active():
         channel.Channel(mpi.attached(comm), np.ones(3), {}, np.ones(0), {}, 1).start()
     assert stream.log == ["download", "mark"]
 
@@ -119,11 +121,7 @@ def check_a_mark_outlives_the_garbage_that_waits_for_it(comm):
 
     gc.collect()
     stream = mock.Mock(mark=[Mark()].pop)  # made first, so that the collector comes to it first
-    with (
-        mock.patch.object(channel, "stream_of", lambda _: stream),
-        mock.patch.object(mpi, "takes_device_buffers", lambda: False),
-        select("cpu").active(),
-    ):
+    with on_stream(stream), select("cpu").active():
         owner = [channel.Channel(mpi.attached(comm), np.ones(3), {}, np.ones(0), {}, 1)]
         owner[0].start()
     owner.append(owner)
