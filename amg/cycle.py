@@ -74,8 +74,9 @@ class Cycle:
                 level.prolongations.setdefault(dtype, up)
                 self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
         if inversion:
-            inverse = Blocks(inversion.result())
-            self.stages[-1] = Stage(inverse=inverse.operator(dtype, None, last.norms.d))
+            # In float32, the inverse of a nearly singular matrix would not be definite.
+            inverse = Blocks(inversion.result()).operator(last.A.dtype, None, last.norms.d)
+            self.stages[-1] = Stage(inverse=inverse)
 
     def apply(self, b: Array, k: int = 1, dot: Dot | None = None) -> Array:
         """An approximate solution for k interleaved right-hand sides that are scaled by rows.

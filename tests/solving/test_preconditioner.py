@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse.linalg as linalg
 from support import has_gpu, host, on, relative_residual
-from systems import complex_system, decades, diagonal, error, neumann, noise
+from systems import complex_system, decades, diagonal, direct, error, neumann, noise, shifted
 
 import amg
 from amg import defaults, preconditioning
@@ -26,6 +26,14 @@ def test_scipys_solvers(device, solver, name):
     assert info == 0
     assert relative_residual(A, x, b) <= 2e-8
     assert len(steps) < 35
+
+
+@pytest.mark.parametrize(("side", "shift"), [(12, 1e-9), (100, 1e-10)])
+def test_cg_on_a_nearly_singular_matrix(device, either_defaults, side, shift):
+    A, b = shifted(neumann(side), shift), noise(side**2)
+    x, info = linalg.cg(A, b, rtol=1e-8, M=amg.setup(A, device=device), maxiter=40)
+    assert info == 0
+    assert error(x, direct(A, b)) < 1e-4
 
 
 def test_lobpcg(device):
