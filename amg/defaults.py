@@ -30,8 +30,8 @@ def for_hierarchy(options: Options, rows: int) -> Any:
     )
 
 
-def wide_operator(given: Options) -> bool:
-    """Whether `M @ r` runs in double precision, though `M.solve` has a float32 cycle.
+def wide_vector(given: Options) -> bool:
+    """Whether `M @ r` takes a single vector in double precision through the float32 matrices.
 
     CuPy's GMRES returns M y for the y that it has summed, so rounding in M limits its residual.
     """

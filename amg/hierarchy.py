@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from amg import solving
+from amg import defaults, solving
 from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
 from amg.galerkin import Galerkin
@@ -52,7 +52,7 @@ class Hierarchy(LinearOperator):
             self._multigrid = Multigrid.build(fine, options)
         self._pattern = operand.matrix.holding(operand.stored.graph)
         self._plans: dict[int, Galerkin] = {}
-        self._replays: dict[tuple[bool, int, int], list[Replay]] = {}
+        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
 
     @property
@@ -112,10 +112,13 @@ class Hierarchy(LinearOperator):
         with self._comm.guarded(), self._device.active() as device:
             if device.threads > 1 and A.rows.owned >= _THREADED_DOTS:
                 spare_the_cores()
-            # A Krylov solver's vector needs no conversion, and on one rank no agreement.
-            plain = type(r) is device.xp.ndarray and r.dtype == A.dtype and A.comm.size == 1
-            if plain and r.shape == self.shape[:1] and device.put(r) is r:
-                return self._replay(r, transposed, 1)
+            # A Krylov solver's vectors need no conversion, and on one rank no agreement.
+            plain = type(r) is device.xp.ndarray and r.dtype in (A.dtype, self.dtype)
+            if plain and A.comm.size == 1 and r.shape[:1] == self.shape[:1] and device.put(r) is r:
+                if r.ndim == 1:
+                    return self._replay(r, transposed)
+                if r.ndim == 2 and len(batches(k := r.shape[1], A.rows)) == 1:
+                    return self._replay(r.reshape(-1), transposed, k, k > 1).reshape(r.shape)
             vectors = Vectors.take(r, A.rows, "r")
             dtype = np.result_type(self.dtype, vectors.dtype)
             R = vectors.columns(double(dtype), A.dtype)
@@ -123,20 +126,24 @@ class Hierarchy(LinearOperator):
             X = None if len(parts) == 1 else device.xp.empty_like(R)
             for part in parts:
                 k = part.stop - part.start
-                x = self._replay(flat(R, part), transposed, k)
+                x = self._replay(flat(R, part), transposed, k, vectors.k > 1)
                 if X is None:
                     return vectors.answer(x, dtype)
                 X[:, part] = x.reshape(len(R), k)
             return vectors.answer(X, dtype)
 
-    def _replay(self, r: Any, transposed: bool, k: int, x: Any = None) -> Any:
+    def _replay(
+        self, r: Any, transposed: bool, k: int = 1, block: bool = False, x: Any = None
+    ) -> Any:
+        """`block` says that the user gave several vectors; a complex one is two columns too."""
         # Each caller takes a work space of its own, so threads need no lock.
-        idle = self._replays.setdefault((transposed, k, self._device.queue()), [])
+        idle = self._replays.setdefault((transposed, k, block, r.dtype, self._device.queue()), [])
         try:
             replay = idle.pop()
         except IndexError:
             nullspace = self._nullspace and self._nullspace.of(transposed)
-            replay = Replay(self._multigrid.operator(transposed), k, nullspace)
+            wide = not block and defaults.wide_vector(self._multigrid.given)
+            replay = Replay(self._multigrid.operator(transposed), k, r.dtype, wide, nullspace)
         x = replay(r, x)
         idle.append(replay)
         return x
@@ -148,9 +155,9 @@ class Hierarchy(LinearOperator):
             return
         with self._comm.guarded(), self._device.active() as device:
             if device.xp is np:
-                self._replay(r, transposed, 1, x)
+                self._replay(r, transposed, x=x)
             else:
-                self._replay(device.put(r), transposed, 1).get(out=x)
+                self._replay(device.put(r), transposed).get(out=x)
 
     def _store_in(self, precision: str) -> None:
         """For PETSc, which names its Krylov method only after the setup."""

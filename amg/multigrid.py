@@ -80,26 +80,13 @@ class Multigrid:
 
     @collective_property
     def backward(self) -> Side:
-        return self._transposed(self.forward)
-
-    @collective_property
-    def _wide(self) -> Side:
-        side = Side(self.levels, self.origin, precision="double")
-        current().synchronize()  # the next caller may be on another stream
-        return side
-
-    @collective_property
-    def _wide_backward(self) -> Side:
-        return self._transposed(self._wide)
-
-    def _transposed(self, forward: Side) -> Side:
         """The side of A's plain transpose."""
         fine = self.levels[0]
         is_real = fine.A.dtype.kind != "c"
         if fine.symmetry == ("hermitian" if is_real else "symmetric") and self.symmetric_cycle:
-            return forward
-        side = Side(self.levels, self.origin, forward, forward.precision)
-        current().synchronize()
+            return self.forward
+        side = Side(self.levels, self.origin, self.forward)
+        current().synchronize()  # the next caller may be on another stream
         return side
 
     def side(self, transposed: bool) -> Side:
@@ -116,9 +103,7 @@ class Multigrid:
                 "the cycle overflows, since Gauss-Seidel diverges on A or on a coarse level; "
                 "set it up with smoother='l1-jacobi'"
             )
-        if not defaults.wide_operator(self.given):
-            return self.side(transposed)
-        return self._wide_backward if transposed else self._wide
+        return self.side(transposed)
 
     @property
     def symmetric_cycle(self) -> bool:

@@ -1,7 +1,6 @@
 """One cycle as a linear operator on a user's vectors."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from amg.krylov.frame import SIZE, measure
@@ -17,18 +16,16 @@ from amg.warp import (
     empty,
     kernel,
     real,
-    registers,
     teams,
-    unroll,
 )
 
-_SHORT = 2**15
+_SHORT, _SHORT_ON_GPU = 2**15, 2**20
 
 
 def _sizes(slots: Slots) -> list[Scalar]:
     """Read before a loop, so that it vectorises, and never so small that an inverse overflows."""
-    sizes = registers(slots.K, 0.0)
-    for c in unroll(slots.K):
+    sizes = slots.zeros(0.0)
+    for c in slots.columns():
         sizes[c] = max(real(slots.total(SIZE, c)), 1e-300)
     return sizes
 
@@ -36,10 +33,10 @@ def _sizes(slots: Slots) -> list[Scalar]:
 @kernel
 def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None:
     factors = _sizes(slots)
-    for c in unroll(slots.K):
+    for c in slots.columns():
         factors[c] = 1 / factors[c]
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             b[i * slots.K + c] = cast(b, r[i * slots.K + c] * scale[i] * factors[c])
 
 
@@ -47,48 +44,58 @@ def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None:
 def _scale_out(n: int, z: Array, x: Array, slots: Slots) -> None:
     sizes = _sizes(slots)
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             x[i * slots.K + c] = cast(x, z[i * slots.K + c]) * sizes[c]
 
 
 class Replay:
-    """A recorded cycle for k interleaved vectors, with its own work space."""
+    """A recorded cycle for k interleaved vectors of `dtype`, with its own work space.
 
-    def __init__(self, side: Side, k: int, nullspace: NullSpace | None = None) -> None:
+    `wide` keeps them in double precision on their way through the cycle's float32 matrices.
+    """
+
+    def __init__(
+        self, side: Side, k: int, dtype: Any, wide: bool, nullspace: NullSpace | None
+    ) -> None:
         self.scale: Any = side.scale
         self.sums = Sums(SIZE + 1, self.scale.dtype, side.matrix.comm, k)
-        self.b = empty(self.scale.size * k, side.cycle.dtype)
-        self.nullspace = nullspace
+        self.b = empty(self.scale.size * k, self.scale.dtype if wide else side.cycle.dtype)
         # Only float32 needs its input brought to unit size.
         self.narrow = self.b.dtype != self.scale.dtype
         if not self.narrow:
             self.sums.totals.fill(1)
-        cycle, self.staged = functools.partial(side.precondition, self.b, k), None
+        cycle = functools.partial(side.precondition, self.b, k)
         # A short vector is copied in and out sooner than the steps around the cycle are launched.
-        if side.matrix.rows.largest * k <= _SHORT:
-            x = self.staged = empty(self.b.size, self.scale.dtype)
-            self.program = Program(lambda: self._steps(x, cycle, x))
-        else:
-            self.program = Program(cycle)
+        short = side.matrix.rows.largest * k <= (_SHORT if current().warp == 1 else _SHORT_ON_GPU)
+        self.staged = x = empty(self.b.size, dtype) if short or nullspace else None
 
-    def _steps(self, r: Array, cycle: Callable[[], Array], x: Array) -> Array:
-        """From r to x, which may be one vector. A null space is taken out of r in place."""
-        n, slots = self.scale.size, self.sums.slots
-        if self.nullspace:
-            self.nullspace.project(r, self.sums.k)
+        def everything() -> Array:
+            self._take(nullspace.project(x, k) if nullspace else x)
+            z = cycle()
+            if self.narrow or z.dtype != dtype:
+                z = self._give(z, x)
+            return nullspace.project(z, k) if nullspace else z
+
+        self.program = Program(cycle if x is None else everything)
+
+    def _take(self, r: Array) -> None:
         if self.narrow:
             measure(r, self.scale, self.sums)
-        _scale_in(n, r, self.scale, self.b, slots)
-        _scale_out(n, cycle(), x, slots)
-        return self.nullspace.project(x, self.sums.k) if self.nullspace else x
+        _scale_in(self.scale.size, r, self.scale, self.b, self.sums.slots, width=self.sums.width)
+
+    def _give(self, z: Array, x: Array) -> Array:
+        _scale_out(self.scale.size, z, x, self.sums.slots, width=self.sums.width)
+        return x
 
     def __call__(self, r: Array, x: Array = None) -> Array:
         """The result, in `x` or a new vector; nothing comes to the host."""
-        x, copy = empty(r.size, r.dtype) if x is None else x, current().copy
-        if self.staged is not None:
-            copy(self.staged, r)
-            copy(x, self.program())
-            return x
-        if self.nullspace:
-            copy(x, r)
-        return self._steps(x if self.nullspace else r, self.program, x)
+        if self.staged is None:
+            self._take(r)
+        else:
+            current().copy(self.staged, r)
+        z = self.program()
+        x = empty(r.size, r.dtype) if x is None else x
+        if self.staged is None:
+            return self._give(z, x)
+        current().copy(x, z)
+        return x

@@ -50,21 +50,17 @@ def _precondition(
 
 
 class Side:
-    """With `forward`, the transpose of that side. `precision` replaces that of the options.
+    """With `forward`, the transpose of that side.
 
     `precondition(b, k, dot)` takes a right-hand side times `scale`, the inverse of the row norms.
     """
 
     def __init__(
-        self,
-        levels: list[Level],
-        origin: Origin | None = None,
-        forward: Side | None = None,
-        precision: str | None = None,
+        self, levels: list[Level], origin: Origin | None = None, forward: Side | None = None
     ) -> None:
         fine = levels[0]
         system, (left, right) = origin or (fine, Scaling())
-        A, self.norms, self.precision = system.A, system.norms, precision or fine.options.precision
+        A, self.norms, self.precision = system.A, system.norms, fine.options.precision
         if forward:
             A, left, right = transpose(A), right, left
             self.norms = row_norms(A.local)

@@ -13,7 +13,7 @@ import numpy as np
 from amg.sparse.comm import Comm
 from amg.sparse.spmv import Operator
 from amg.sparse.sums import Slots, Sums
-from amg.warp import Array, Program, Scalar, cast, conj, current, empty, kernel, real, teams, unroll
+from amg.warp import Array, Program, Scalar, cast, conj, current, empty, kernel, real, teams
 
 SIZE, PLAIN, SCALED, FREE = range(4)
 """Slots: the size that the residual was divided by; its squared norm, plain and row-scaled; the
@@ -53,14 +53,14 @@ def advanced(x: Scalar, size: Scalar, step: Scalar) -> Scalar:
 def _measure(n: int, r: Array, scale: Array, slots: Slots) -> None:
     sizes = slots.zeros()
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             sizes[c] += abs(r[i * slots.K + c] * scale[i])
     slots.deposit(SIZE, sizes)
 
 
 def measure(r: Array, scale: Array, sums: Sums) -> None:
     """Put the size of r into its slot: the 1-norm of r times `scale`, which squares nothing."""
-    sums.collect(_measure(scale.size, r, scale, sums.slots), SIZE)
+    sums.collect(_measure(scale.size, r, scale, sums.slots, width=sums.width), SIZE)
     sums.reduce(SIZE)
 
 
@@ -68,7 +68,7 @@ def measure(r: Array, scale: Array, sums: Sums) -> None:
 def _normalise(n: int, r: Array, residual: Residual, slots: Slots) -> None:
     plain, scaled = slots.zeros(), slots.zeros()
     for i in teams(n):
-        for c in unroll(slots.K):
+        for c in slots.columns():
             value = ratio(cast(slots.totals, r[i * slots.K + c]), slots.total(SIZE, c))
             residual.store(i, i * slots.K + c, value, plain, scaled, c)
     slots.deposit(PLAIN, plain)
@@ -109,7 +109,7 @@ class Frame:
         """Take r, divided by its size, for the residual."""
         sums, self._ahead = self.sums, None
         measure(r, self.residual.scale, sums)
-        sums.collect(_normalise(self.n, r, self.residual, sums.slots), PLAIN, 2)
+        sums.collect(_normalise(self.n, r, self.residual, sums.slots, width=sums.width), PLAIN, 2)
 
     def norms(self) -> np.ndarray:
         """The plain and the row-scaled norm of each column's residual, once they are reduced."""

@@ -1,11 +1,13 @@
 """Rows of a matrix times vectors, as kernels sum them."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from amg.sparse.csr import Csr
 from amg.warp import (
     VECTOR,
     Array,
+    Const,
     Scalar,
     add_products,
     aligned,
@@ -20,6 +22,18 @@ from amg.warp import (
 )
 
 _LOADS = 6
+
+
+class Kronecker(NamedTuple):
+    """M times the identity of order COPIES. Each copy of a row takes a piece of the interleaved
+    vectors, so that neighbouring lanes of a GPU read neighbouring bytes."""
+
+    M: Any
+    COPIES: Const
+
+    def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
+        for j, a in self.M.entries(row >> (self.COPIES.bit_length() - 1)):
+            yield j * self.COPIES + (row & (self.COPIES - 1)), a
 
 
 def _in_flight(M: Csr, row: int, x: Array, sums: list[Scalar]) -> None:

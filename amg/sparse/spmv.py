@@ -9,7 +9,7 @@ from amg.sparse.csr import Csr
 from amg.sparse.ell import Ell
 from amg.sparse.halo import Exchange, Halo, gather
 from amg.sparse.matrix import Matrix
-from amg.sparse.row_products import row_of, row_products
+from amg.sparse.row_products import Kronecker, row_of, row_products
 from amg.sparse.runs import BATCH, Runs, fold
 from amg.sparse.selection import first_columns, submatrix
 from amg.sparse.storage import Layout, Scaling, scaled
@@ -21,6 +21,7 @@ from amg.warp import (
     Const,
     cast,
     conj,
+    current,
     kernel,
     leader,
     on_gpu,
@@ -92,7 +93,7 @@ def _apply(
     SUMS = STRANDS if isinstance(M, Strands) else BATCH * K if RUNS else K
     if dot is not None:
         w, slots, slot = dot
-        terms = _zeros(M, SUMS if RUNS else K, slots.totals)
+        terms = _zeros(M, SUMS if RUNS else slots.K, slots.totals)
     for item in _items(n, M):
         row = M.first_row(item) if isinstance(M, Strands) else pick(rows, item)
         own, products = _zeros(M, SUMS, y), _zeros(M, SUMS, y)
@@ -116,8 +117,13 @@ def _apply(
                 for r, at in _places(M, n, row, K):
                     # Listed rows add to a result whose sum is taken already.
                     new = own[r] if rows is None else products[r]
-                    AT = r if RUNS else r % K
-                    terms[AT] += conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * new
+                    term = conj(cast(slots.totals, row_of(w, row, K, WIDE)[at])) * new
+                    if isinstance(M, Kronecker):
+                        for copy in unroll(M.COPIES):
+                            if row & (M.COPIES - 1) == copy:
+                                terms[copy * K + r] += term
+                    else:
+                        terms[r if RUNS else r % K] += term
             for r, at in _places(M, n, row, K):
                 row_of(y, row, K, WIDE)[at] = own[r]
     if dot is not None:
@@ -130,6 +136,13 @@ def _is_wide(k: int, *vectors: Array) -> bool:
     if k % 4 or not on_gpu(vectors[0]):
         return False
     return all(x is None or x.data.ptr % 16 == 0 for x in vectors)
+
+
+def _copies(k: int, *vectors: Array) -> int:
+    """The pieces of 16 bytes in a row of k vectors, if a warp is to take them side by side."""
+    if k not in (4, 8) or current().warp == 1:
+        return 1
+    return k * min(x.itemsize for x in vectors if x is not None) // 16
 
 
 def add_product(
@@ -213,11 +226,15 @@ class Operator:
         """
         exchange = self.border and self.border.send(x, k)
         fused = (dot.w, dot.sums.slots, dot.slot) if dot else None
-        M = self.runs if self.runs and (k == 1 or isinstance(self.runs, Runs)) else self.owned
-        wide = _is_wide(k, x, b, y, dot and dot.w)
-        args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k), wide)
-        n = M.items if isinstance(M, Strands) else self.n
-        groups = _apply(n, None, *args, **(self._shape if k == 1 else self._shape | {"group": 128}))
+        M: Any = self.runs if self.runs and (k == 1 or isinstance(self.runs, Runs)) else self.owned
+        vectors, shape = (x, b, y, dot and dot.w), self._shape
+        if (copies := _copies(k, *vectors)) > 1:
+            M = Kronecker(M, Const(copies))
+        if k > 1:
+            shape = shape | {"group": max(256, shape["group"]), "length": self.length / copies}
+        args = (M, x, b, y, alpha, float(beta), float(gamma), fused, Const(k // copies))
+        n = M.items if isinstance(M, Strands) else self.n * copies
+        groups = _apply(n, None, *args, _is_wide(k, *vectors), **shape)
         if self.border and exchange and dot:
             groups += self.border.add_with_dot(exchange, y, float(gamma), dot, groups)
         elif self.border and exchange:

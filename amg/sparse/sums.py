@@ -62,8 +62,8 @@ class Slots(NamedTuple):
             for c in unroll(self.K):  # noqa: UP028
                 yield c
 
-    def zeros(self) -> list[Scalar]:
-        zero = cast(self.totals, 0)
+    def zeros(self, like: Scalar = None) -> list[Scalar]:
+        zero = cast(self.totals, 0) if like is None else like
         return _Own(registers(1, zero)) if self._across() else registers(self.K, zero)
 
     def total(self, slot: int, r: int) -> Scalar:

@@ -3,8 +3,7 @@
 import functools
 import struct
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from cupy.cuda import driver, runtime
 
 from amg.warp import cache, cupy_words, language, teamwork
 from amg.warp.arguments import Variants
-from amg.warp.device import MAX_GROUPS, SPARE_GROUPS, Action, Device, Launch, Shape
+from amg.warp.device import MAX_GROUPS, SPARE_GROUPS, Action, Activation, Device, Launch, Shape
 from amg.warp.kernel import Kernel
 from amg.warp.lane_device import LaneDevice
 from amg.warp.lowering import Lowering
@@ -78,6 +77,20 @@ def _load(kernel: Kernel, args: tuple[Any, ...], shape: Shape) -> tuple[Any, ...
     return function.ptr, shape.group, most, struct.Struct(layout), function
 
 
+class _OnCard(Activation):
+    device: "Cuda"
+
+    def __enter__(self) -> Device:
+        self._callers = runtime.getDevice()
+        runtime.setDevice(self.device.index)  # a new thread has no context for the driver yet
+        return super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        if self._callers != self.device.index:
+            runtime.setDevice(self._callers)
+
+
 class Cuda(LaneDevice):
     xp = cupy
 
@@ -85,11 +98,8 @@ class Cuda(LaneDevice):
         self.index = index
         self.name = f"cuda:{index}"
 
-    @contextmanager
-    def active(self) -> Iterator[Device]:
-        with cupy.cuda.Device(self.index), super().active():
-            runtime.setDevice(self.index)  # a new thread has no context for the driver's calls yet
-            yield self
+    def active(self) -> Activation:
+        return _OnCard(self)
 
     def prepare(
         self,

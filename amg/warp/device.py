@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -125,14 +124,23 @@ class Device(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Wait for all work that has been launched."""
 
-    @contextmanager
-    def active(self) -> Iterator[Device]:
-        token, spare = _current.set(self), _zeroed.set([])
-        try:
-            yield self
-        finally:
-            _current.reset(token)
-            _zeroed.reset(spare)
+    def active(self) -> Activation:
+        return Activation(self)
+
+
+class Activation:
+    """A block in which a device is current. A generator would cost as much as a small cycle."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    def __enter__(self) -> Device:
+        self._tokens = _current.set(self.device), _zeroed.set([])
+        return self.device
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._tokens[0])
+        _zeroed.reset(self._tokens[1])
 
 
 current: Callable[[], Device] = _current.get

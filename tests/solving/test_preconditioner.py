@@ -108,6 +108,7 @@ def test_long_and_short_vectors_get_one_cycle(device, monkeypatch, nullspace):
     r, found = on(device, noise(1600)), []
     for short in (0, 1600):
         monkeypatch.setattr(preconditioning, "_SHORT", short)
+        monkeypatch.setattr(preconditioning, "_SHORT_ON_GPU", short)
         M = amg.setup(on(device, A), nullspace=nullspace)
         found += [M @ r, M @ (2 * r), 1e150 * (1e160 * (M @ (r * 1e-310)))]
     assert np.array_equal(host(r), noise(1600))

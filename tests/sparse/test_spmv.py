@@ -64,7 +64,10 @@ def test_storage_forms_at_the_size_that_gets_them(device, form):
         check_form(form, int(storage.FEWEST_ROWS**0.5) + 20, np.float32)
 
 
-@pytest.mark.parametrize(("dtype", "k"), [(np.float64, 1), (np.float32, 3), (np.complex64, 2)])
+@pytest.mark.parametrize(
+    ("dtype", "k"),
+    [(np.float64, 1), (np.float32, 3), (np.complex64, 2), (np.float32, 8), (np.complex128, 4)],
+)
 def test_a_fused_sweep_and_its_dot_product(lanes, dtype, k):
     A, left, right = ragged(35, 35, double(dtype)), noise(35, seed=1), noise(35, seed=2)
     x, b, w = (noise((35, k), dtype, seed) for seed in (3, 4, 5))
