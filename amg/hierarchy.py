@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator
 
 from amg import defaults, solving
 from amg.columns import Vectors, batches, flat
 from amg.controls import Controls
 from amg.galerkin import Galerkin
+from amg.linear_operator import CycleOperator
 from amg.multigrid import Multigrid, finest_level
 from amg.nullspace import take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
@@ -24,18 +24,13 @@ from amg.traits import take_traits
 from amg.updating import updated, with_values
 from amg.views import LevelView, exporter
 from amg.warp import phase
-from amg.warp.blas import spare_the_cores
-
-_THREADED_DOTS = 10_000  # rows, from which BLAS wakes its threads
 
 
-class Hierarchy(LinearOperator):
+class Hierarchy(CycleOperator):
     """The multigrid hierarchy of a matrix; `amg.setup` makes one.
 
     `M @ r` is one fixed linear cycle, for SciPy's and CuPy's Krylov solvers alike.
     """
-
-    dtype: np.dtype
 
     def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
@@ -110,11 +105,10 @@ class Hierarchy(LinearOperator):
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
         A = self._multigrid.levels[0].A
         with self._comm.guarded(), self._device.active() as device:
-            if device.threads > 1 and A.rows.owned >= _THREADED_DOTS:
-                spare_the_cores()
+            self._spare_the_cores()
             # A Krylov solver's vectors need no conversion, and on one rank no agreement.
             plain = type(r) is device.xp.ndarray and r.dtype in (A.dtype, self.dtype)
-            if plain and A.comm.size == 1 and r.shape[:1] == self.shape[:1] and device.put(r) is r:
+            if plain and A.comm.size == 1 and r.shape[:1] == self._shape[:1] and device.put(r) is r:
                 if r.ndim == 1:
                     return self._replay(r, transposed)
                 if r.ndim == 2 and len(batches(k := r.shape[1], A.rows)) == 1:
@@ -163,30 +157,6 @@ class Hierarchy(LinearOperator):
         """For PETSc, which names its Krylov method only after the setup."""
         with self._comm.guarded(), self._device.active():
             self._multigrid, self._replays = self._multigrid.stored_in(precision), {}
-
-    # SciPy's public methods turn their argument into a NumPy array, so they are replaced too.
-    def matvec(self, r: Any) -> Any:
-        return self._cycle(r)
-
-    def rmatvec(self, r: Any) -> Any:
-        if self.dtype.kind != "c":
-            return self._cycle(r, True)
-        with self._comm.agreeing():
-            r = r.conj() if hasattr(r, "conj") else np.conj(r)
-        return self._cycle(r, True).conj()
-
-    _matvec = _matmat = matmat = matvec
-    _rmatvec = _rmatmat = rmatmat = rmatvec
-
-    def dot(self, x: Any) -> Any:
-        if isinstance(x, LinearOperator) or np.isscalar(x):
-            return super().dot(x)
-        return self._cycle(x)
-
-    def __matmul__(self, x: Any) -> Any:
-        return super().__matmul__(x) if np.isscalar(x) else self.dot(x)
-
-    __mul__ = __call__ = dot
 
     def __repr__(self) -> str:
         return summary(self)

@@ -147,12 +147,14 @@ def library(feature: str, rows: int, device: str) -> Cost:
     if feature == "update":
         M.update(s.A)
 
+    timed, A = (M.T, s.A.T) if s.transpose else (M, s.A)
+
     def apply(r: Any) -> Any:
         kept = []
-        times.append(seconds(lambda: kept.append((M.rmatvec if s.transpose else M.dot)(r)), device))
+        times.append(seconds(lambda: kept.append(timed @ r), device))
         return kept[0]
 
-    timed, A = linalg.LinearOperator(M.shape, apply, dtype=M.dtype), s.A.T if s.transpose else s.A
+    timed.matvec = apply
     if feature == "columns":
         for _ in range(STEPS):
             apply(s.b)

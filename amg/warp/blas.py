@@ -16,7 +16,7 @@ from typing import Any
 import threadpoolctl
 
 _SOLVERS = ("scipy.sparse.linalg._isolve", "scipy.sparse.linalg._eigen")
-_DEPTH = 12  # calls between a solver and the cycle, where a user has wrapped it
+_DEPTH = 14  # calls between a solver and the cycle, where a user has wrapped it
 _limited = threading.Lock()
 
 
@@ -71,9 +71,8 @@ class _Hold:
 
 def spare_the_cores() -> None:
     """If one of SciPy's solvers is calling, hold BLAS to one thread until that ends."""
-    for frame in _calls(sys._getframe(1), _DEPTH):
-        if frame.f_globals.get("__name__", "").startswith(_SOLVERS):
-            # The hold lies among the solver's own variables, and so goes when they do.
-            if __name__ not in (variables := frame.f_locals):
-                variables[__name__] = _Hold(id(frame))
-            return
+    calls = _calls(sys._getframe(1), _DEPTH)
+    theirs = [frame for frame in calls if frame.f_globals.get("__name__", "").startswith(_SOLVERS)]
+    # The hold lies among the solver's own variables, not its helpers', and so goes when they do.
+    if theirs and __name__ not in (variables := theirs[-1].f_locals):
+        variables[__name__] = _Hold(id(theirs[-1]))

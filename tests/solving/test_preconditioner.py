@@ -54,6 +54,9 @@ def test_cupys_solvers(solver, name):
     x, info = run(given, on("cuda", b), rtol=1e-10, M=amg.setup(given), maxiter=60)
     assert info == 0
     assert relative_residual(A, x, b) <= 2e-10
+    x, info = run(given.T, on("cuda", b), rtol=1e-10, M=amg.setup(given).T, maxiter=60)
+    assert info == 0
+    assert relative_residual(A.T, x, b) <= 2e-10
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
@@ -89,7 +92,10 @@ def test_rmatvec_is_the_adjoint(device, either_defaults, A):
     u, v = ((noise(729, seed=s) - 0.5) * (1 + 2j * s if A.dtype.kind == "c" else 1) for s in (0, 1))
     size = np.linalg.norm(M @ u) * np.linalg.norm(v)
     assert abs(np.vdot(v, M @ u) - np.vdot(M.rmatvec(v), u)) < 1e-5 * size
-    assert np.array_equal(M.H @ v, M.rmatvec(v))
+    assert np.array_equal(host(M.H @ on(device, v)), M.rmatvec(v))
+    assert np.array_equal(host(M.T @ on(device, v.conj())), M.rmatvec(v).conj())
+    for back in M.H.rmatvec(u), M.T.T @ u, M.H.H @ u, M.T.rmatvec(u.conj()).conj():
+        assert np.array_equal(back, M @ u)
 
 
 def test_shapes_and_types_follow_the_vector(device):
@@ -100,6 +106,18 @@ def test_shapes_and_types_follow_the_vector(device):
     assert error(M @ (R[:, 0] + 1j * R[:, 1]), Z[:, 0] + 1j * Z[:, 1]) < 1e-6
     assert error(M @ (1e-200 * R[:, 1]) * 1e200, Z[:, 1]) < 1e-6
     assert not (M @ np.zeros(1600)).any()
+
+
+@pytest.mark.parametrize("nullspace", [None, "constant"])
+@pytest.mark.parametrize("columns", [(), (1,), (8,), (11,)])
+def test_single_precision_and_blocks(device, either_defaults, nullspace, columns):
+    A = (neumann(40) if nullspace else SYSTEMS["poisson"]).astype(np.float32)
+    M, R = amg.setup(on(device, A), nullspace=nullspace), noise(1600, *columns).astype(np.float32)
+    exact = amg.setup(A, device=device, nullspace=nullspace, precision="double") @ R.astype(float)
+    Z = M @ on(device, R)
+    assert (Z.shape, Z.dtype) == (R.shape, np.float32)
+    assert error(Z, exact) < 1e-4
+    assert error(M @ np.repeat(R, 2, 0)[::2], host(Z)) < 1e-5
 
 
 @pytest.mark.parametrize("nullspace", [None, "constant"])

@@ -38,6 +38,15 @@ def test_the_limit_lasts_as_long_as_the_solver(system, solver, wrapped):
     assert info == 0 and np.linalg.norm(b - A @ x) <= 2e-8 * np.linalg.norm(b)
 
 
+@pytest.mark.parametrize("turned", [False, True])
+def test_the_limit_comes_before_the_solvers_first_norm(system, monkeypatch, turned):
+    A, b, M = system
+    seen, norm = [], np.linalg.norm
+    monkeypatch.setattr(np.linalg, "norm", lambda x: seen.append(threads()) or norm(x))
+    linalg.cg(A, b, M=M.T if turned else M, maxiter=1)
+    assert seen[0] == {1} and threads() == OWN
+
+
 def test_a_plain_product_sets_no_limit(system):
     _, b, M = system
     x = M @ b
