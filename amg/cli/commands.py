@@ -1,6 +1,7 @@
 """The commands, their arguments, and how they end."""
 
 import os
+import os
 import sys
 import traceback
 import warnings
@@ -108,6 +109,8 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command and give its exit status. A fault in the input takes one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
     terminal = Terminal(True)
+    # Or colorama, if installed, ends the JSON with an escape code: Open MPI's ranks see a terminal.
+    os.environ["NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING"] = "1"
 
     def show_warning(message: object, *_: object) -> None:
         terminal.complain("warning", message)

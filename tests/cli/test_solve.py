@@ -217,3 +217,15 @@ def test_tabs_may_stand_between_the_words_of_a_run_file(command, A, tmp_path):
     (tmp_path / "run.yaml").write_text(text)
     run = command("solve", "run.yaml", "--json")
     assert run.status == 0 and '"theta": 0.5' in run.out
+
+
+def test_json_on_a_terminal_has_no_colour_codes(A, tmp_path, monkeypatch):
+    pytest.importorskip("colorama")
+    monkeypatch.delenv("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", raising=False)
+    ours, theirs = os.openpty()
+    line = [sys.executable, "-m", "amg", "solve", tmp_path / "A.mtx", "--json", "--device=cpu"]
+    with open(ours, "rb", 0) as screen, open(theirs, "wb", 0) as terminal:
+        subprocess.run(line, stdout=terminal, cwd=ROOT, check=True)
+        terminal.write(b"\nend\n")
+        lines = list(iter(screen.readline, b"end\r\n"))
+    assert json.loads(b"".join(lines))["status"] == "converged"

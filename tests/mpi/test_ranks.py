@@ -38,7 +38,8 @@ def launch(script, device, splits, *only):
     done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     checks = re.findall(r"^def check_(\w+)", path.read_text(), re.MULTILINE)
-    passed = re.findall(r"^passed (\w+)", done.stdout, re.MULTILINE)
+    # Not from the start of a line: a rank that ends may write a colour code before the last one.
+    passed = re.findall(r"passed (\w+) in", done.stdout)
     assert passed == list(only or checks), done.stdout + done.stderr
 
 
