@@ -1,7 +1,6 @@
 """The commands, their arguments, and how they end."""
 
 import os
-import os
 import sys
 import traceback
 import warnings

@@ -123,10 +123,14 @@ class MpiComm(Comm):
             return False
         # Nothing is allocated first: a message left half taken would never let its sender go.
         message.Recv(piece := self._inbox[: status.count])
-        if len(piece) == _PIECE or status.source in begun:
-            begun.setdefault(status.source, bytearray()).extend(piece)
-        if len(piece) < _PIECE:
-            whole[status.source] = pickle.loads(begun.pop(status.source, piece))
+        size = len(begun.get(status.source, b"")) + len(piece)
+        try:
+            if size >= _PIECE:
+                begun.setdefault(status.source, bytearray()).extend(piece)
+            if len(piece) < _PIECE:
+                whole[status.source] = pickle.loads(begun.pop(status.source, piece))
+        except MemoryError:
+            raise _no_room(size) from None
         return True
 
     def deliver(self, outgoing: dict[int, Any], senders: list[int] | None = None) -> dict[int, Any]:
@@ -264,8 +268,17 @@ class MpiComm(Comm):
         MpiComm._latest_epoch = max(MpiComm._latest_epoch, self.epoch)
 
 
+def _no_room(size: int) -> MemoryError:
+    return MemoryError(f"unable to allocate a message of {size:,} bytes or more")
+
+
 def _pickled(item: Any) -> memoryview:
-    return memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+    try:
+        return memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+    except MemoryError:
+        arrays: list[pickle.PickleBuffer] = []
+        pickle.dumps(item, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
+        raise _no_room(sum(array.raw().nbytes for array in arrays)) from None
 
 
 def _portable(error: BaseException | None) -> BaseException | None:

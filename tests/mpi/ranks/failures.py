@@ -177,9 +177,10 @@ def check_memory_that_runs_out_while_a_message_comes(comm):
     for exchange in (
         lambda: ranks.deliver({} if comm.rank else {comm.size - 1: large}, [0] * culprit),
         lambda: ranks.deliver({} if comm.rank else {comm.size - 1: large}),
+        lambda: ranks.deliver({0: large} if culprit else {}),
         lambda: ranks.allgather(None if comm.rank else large),
     ):
-        with raises_everywhere(comm, MemoryError, ""), ranks.guarded():
+        with raises_everywhere(comm, MemoryError, "nable to allocate"), ranks.guarded():
             if culprit:
                 room = psutil.Process().memory_info().vms + large.nbytes // 4
                 resource.setrlimit(resource.RLIMIT_AS, (room, before[1]))
