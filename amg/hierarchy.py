@@ -107,7 +107,9 @@ class Hierarchy(CycleOperator):
         with self._comm.guarded(), self._device.active() as device:
             self._spare_the_cores()
             # A Krylov solver's vectors need no conversion, and on one rank no agreement.
-            plain = type(r) is device.xp.ndarray and r.dtype in (A.dtype, self.dtype)
+            # A null space has to be taken out in double precision, which is A's.
+            dtypes = (A.dtype,) if self._nullspace else (A.dtype, self.dtype)
+            plain = type(r) is device.xp.ndarray and r.dtype in dtypes
             if plain and A.comm.size == 1 and r.shape[:1] == self._shape[:1] and device.put(r) is r:
                 if r.ndim == 1:
                     return self._replay(r, transposed)

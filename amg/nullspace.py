@@ -10,7 +10,6 @@ from amg.columns import Vectors
 from amg.level import Level
 from amg.sparse.algebra import transpose
 from amg.sparse.comm import Comm
-from amg.sparse.csr import double
 from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Slots, Sums
@@ -87,7 +86,7 @@ class NullSpace(NamedTuple):
 
     def project(self, x: Array, k: int) -> Array:
         """Make k interleaved vectors orthogonal to the space, in place."""
-        sums = Sums(1, double(x.dtype), self.comm, k)
+        sums = Sums(1, x.dtype, self.comm, k)
         for v in self.basis:
             sums.collect(_coefficients(v.size, v, x, sums.slots), 0)
             sums.reduce(0)

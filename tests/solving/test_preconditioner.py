@@ -2,9 +2,20 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import scipy.sparse.linalg as linalg
 from support import has_gpu, host, on, relative_residual
-from systems import complex_system, decades, diagonal, direct, error, neumann, noise, shifted
+from systems import (
+    complex_system,
+    decades,
+    diagonal,
+    direct,
+    error,
+    laplacian,
+    neumann,
+    noise,
+    shifted,
+)
 
 import amg
 from amg import defaults, preconditioning
@@ -118,6 +129,13 @@ def test_single_precision_and_blocks(device, either_defaults, nullspace, columns
     assert (Z.shape, Z.dtype) == (R.shape, np.float32)
     assert error(Z, exact) < 1e-4
     assert error(M @ np.repeat(R, 2, 0)[::2], host(Z)) < 1e-5
+
+
+def test_a_null_space_is_taken_out_before_the_rounding(device):
+    links = sp.triu(poisson5(100), 1).tocoo()
+    A = laplacian(links.row, links.col, decades(links.nnz, 1, 0), 10**4).astype(np.float32)
+    M, r = amg.setup(on(device, A), nullspace="constant"), noise(10**4).astype(np.float32)
+    assert error(M @ on(device, r), M @ r.astype(float)) < 1e-7
 
 
 @pytest.mark.parametrize("nullspace", [None, "constant"])
