@@ -9,6 +9,7 @@ from systems import (
     diagonal,
     direct,
     error,
+    laplacian,
     neumann,
     noise,
     penalised,
@@ -236,20 +237,18 @@ def test_the_cycle_is_linear_and_symmetric(device, either_defaults, A, seed):
 
 
 def test_where_float32_stalls_float64_goes_on(device):
-    """An eigenvalue of 1e-10 puts noise into a float32 cycle that outweighs the correction."""
-    A = shifted(neumann(30), 1e-10)
-    b = A @ noise(900)
-    options = dict(krylov="none", rtol=1e-10, drop_tolerance=0)
-    assert not solve(
-        device,
-        A,
-        b,
-        precision="mixed",
-        fallback=False,
-        maxiter=100,
-        raise_on_failure=False,
-        **options,
-    ).converged
+    """Beside an eigenvalue of 1e-9, the rounding of a float32 cycle outweighs the residual."""
+    links = sp.triu(poisson5(30), 1).tocoo()
+    A, b = shifted(laplacian(links.row, links.col, decades(links.nnz, 1, 0), 900), 1e-9), noise(900)
+    options = dict(krylov="gmres", rtol=1e-3, drop_tolerance=0)
+    limits = dict(fallback=False, maxiter=100, raise_on_failure=False)
+    assert not solve(device, A, b, precision="mixed", **limits, **options).converged
     result = solve(device, A, b, **options)
     assert "precision='double'" in result.fallbacks[0]
-    assert relative_residual(A, result.x, b) <= 1e-10
+    assert relative_residual(A, result.x, b) <= 1e-3
+
+
+def test_a_matrix_that_is_inverted_whole_stays_in_double_precision(device):
+    A, b = shifted(neumann(12), 1e-11), noise(144)
+    result = solve(device, A, b, rtol=1e-3)
+    assert not result.fallbacks and relative_residual(A, result.x, b) <= 1e-3
