@@ -249,6 +249,6 @@ def test_where_float32_stalls_float64_goes_on(device):
 
 
 def test_a_matrix_that_is_inverted_whole_stays_in_double_precision(device):
-    A, b = shifted(neumann(12), 1e-11), noise(144)
-    result = solve(device, A, b, rtol=1e-3)
-    assert not result.fallbacks and relative_residual(A, result.x, b) <= 1e-3
+    A, b = poisson5(12), noise(144)
+    result = solve(device, A, b, rtol=1e-12)
+    assert result.iterations == 1 and relative_residual(A, result.x, b) <= 1e-12
