@@ -73,9 +73,9 @@ def system(feature: str, rows: int) -> System:
 
 
 def best(work: Callable[[], Any], device: str, agree: Callable[[Any], Any] = lambda x: x) -> float:
-    """Of up to nine runs, for as long as they are short. One that loads kernels does not count."""
+    """Of three runs, and up to nine if they are short. One that loads kernels does not count."""
     times: list[float] = []
-    while len(times) < 9 and sum(times) < 0.4:
+    while len(times) < 3 or (len(times) < 9 and sum(times) < 0.4):
         loaded = len(compiled) + len(sys.modules)  # a kernel for the CPU is a module
         time = agree(seconds(work, device))
         times += [] if agree(len(compiled) + len(sys.modules) - loaded) else [time]
