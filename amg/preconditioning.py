@@ -67,6 +67,7 @@ class Replay:
         cycle = functools.partial(side.precondition, self.b, k)
         # A short vector is copied in and out sooner than the steps around the cycle are launched.
         short = side.matrix.rows.largest * k <= (_SHORT if current().warp == 1 else _SHORT_ON_GPU)
+        # A null space is taken out in place, so that needs the copy too.
         self.staged = x = empty(self.b.size, dtype) if short or nullspace else None
 
         def everything() -> Array:

@@ -111,6 +111,12 @@ def laplacian(i, j, weights, n):
     return diagonal(W.sum(1)) - W
 
 
+def resistors(n):
+    """The Laplacian of an n x n grid whose conductances span a decade."""
+    links = sp.triu(amg.gallery.poisson5(n), 1).tocoo()
+    return laplacian(links.row, links.col, decades(links.nnz, 1, 0), n * n)
+
+
 def circuit(n):
     """Resistors over six decades on most links of a grid, and capacitors on some."""
     links, rng = sp.triu(amg.gallery.poisson5(n), 1).tocoo(), np.random.default_rng(0)

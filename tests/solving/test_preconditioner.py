@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 import scipy.sparse.linalg as linalg
 from support import has_gpu, host, on, relative_residual
 from systems import (
@@ -11,9 +10,9 @@ from systems import (
     diagonal,
     direct,
     error,
-    laplacian,
     neumann,
     noise,
+    resistors,
     shifted,
 )
 
@@ -132,8 +131,7 @@ def test_single_precision_and_blocks(device, either_defaults, nullspace, columns
 
 
 def test_a_null_space_is_taken_out_before_the_rounding(device):
-    links = sp.triu(poisson5(100), 1).tocoo()
-    A = laplacian(links.row, links.col, decades(links.nnz, 1, 0), 10**4).astype(np.float32)
+    A = resistors(100).astype(np.float32)
     M, r = amg.setup(on(device, A), nullspace="constant"), noise(10**4).astype(np.float32)
     assert error(M @ on(device, r), M @ r.astype(float)) < 1e-7
 

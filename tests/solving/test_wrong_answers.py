@@ -9,10 +9,10 @@ from systems import (
     diagonal,
     direct,
     error,
-    laplacian,
     neumann,
     noise,
     penalised,
+    resistors,
     saddle_point,
     shifted,
     solve,
@@ -238,8 +238,7 @@ def test_the_cycle_is_linear_and_symmetric(device, either_defaults, A, seed):
 
 def test_where_float32_stalls_float64_goes_on(device):
     """Beside an eigenvalue of 1e-9, the rounding of a float32 cycle outweighs the residual."""
-    links = sp.triu(poisson5(30), 1).tocoo()
-    A, b = shifted(laplacian(links.row, links.col, decades(links.nnz, 1, 0), 900), 1e-9), noise(900)
+    A, b = shifted(resistors(30), 1e-9), noise(900)
     options = dict(krylov="gmres", rtol=1e-3, drop_tolerance=0)
     limits = dict(fallback=False, maxiter=100, raise_on_failure=False)
     assert not solve(device, A, b, precision="mixed", **limits, **options).converged
