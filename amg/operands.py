@@ -59,6 +59,7 @@ def _take_distributed(A: ParCSR, name: str) -> Operand:
     if A.device != current().name:
         local = Csr._make([*map(put, matrix.local[:4]), *matrix.local[4:]])
         matrix = Matrix(local, matrix.rows, matrix.columns, matrix.ghosts)
+    _ = matrix.halo  # made once, for all setups and products
     clean = without_zeros(matrix.local)
     if A.dtype != double(A.dtype):
         clean = clean._replace(vals=converted(clean.vals, double(A.dtype)))

@@ -15,11 +15,11 @@ from amg.sparse import algebra, dealing, rowwise
 from amg.sparse.canonical import to_library, values_of, without_zeros
 from amg.sparse.comm import Comm, collective_property, wrap
 from amg.sparse.dealing import count
-from amg.sparse.localising import global_arrays
+from amg.sparse.global_rows import GlobalRows
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.selection import submatrix
-from amg.warp import Array, Device, select, to_host
+from amg.warp import Array, Device, select
 
 
 def rank_device(name: Any, array: Any, comm: Comm) -> Device:
@@ -278,7 +278,7 @@ class ParCSR:
     def local_rows(self) -> scipy.sparse.csr_array:
         """This rank's rows with global columns, on the host."""
         with self._device.active():
-            arrays = tuple(map(to_host, global_arrays(self._matrix)))
+            arrays = GlobalRows.of(self._matrix)[::-1]
         return scipy.sparse.csr_array(arrays, (self._matrix.rows.owned, self.shape[1]))
 
     def gather(self, root: int | None = None) -> scipy.sparse.csr_array | None:

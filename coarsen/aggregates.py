@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int64
 
-from amg.sparse.blocked import last_up_to
 from amg.sparse.csr import Csr
+from amg.sparse.global_rows import distinct
 from amg.sparse.halo import Halo
-from amg.sparse.matrix import NO_GHOSTS, Matrix, distinct
+from amg.sparse.matrix import NO_GHOSTS, Matrix
 from amg.sparse.partition import Numbering, Partition, block_bounds, count_blocks
 from amg.sparse.scan import nonzero
 from amg.sparse.selection import Picks, select
+from amg.sparse.sorting import last_up_to
 from amg.sparse.survey import hub_length
 from amg.warp import (
     Array,

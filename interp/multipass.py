@@ -1,5 +1,6 @@
 """Multipass interpolation: outward from the coarse points, one strong edge in each pass."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from amg.warp import (
     warp_size,
 )
 
-_PASSES = 250
+_PASSES = 249
 _UNREACHED = 255
 
 
@@ -77,36 +78,28 @@ class _Pass(NamedTuple):
 
 
 def multipass(A: Matrix, test: Strength, splitting: Splitting, limits: Limits) -> Matrix:
-    n, coarse, length = A.local.n_rows, splitting.coarse, A.local.length
-    start, stop = (empty(A.local.n_cols, np.int32)[:n] for _ in range(2))
+    n, points, length = A.local.n_rows, A.local.n_cols, A.local.length
     # Room for all passes at once, where their rows have a limit.
-    room = coarse.owned
+    room = size = splitting.n_cols
     if limits.most <= 8:
-        room = min(int(1.1 * A.local.n_cols * limits.most + 2**17), INDEX_LIMIT)
-    cols, vals = (empty(room, dtype)[: coarse.owned] for dtype in (np.int32, A.dtype))
-    P = Matrix(Csr(start, stop, cols, vals, coarse.owned, coarse.owned), A.rows, coarse)
+        room = min(int(1.1 * points * limits.most + 2**17), INDEX_LIMIT)
+    cols, vals = (empty(room, dtype)[:size] for dtype in (np.int32, A.dtype))
+    start, stop, passes = empty(points, np.int32), empty(points, np.int32), empty(points, np.uint8)
+    known, nnz = splitting.matrix(Csr(start, stop, cols, vals, size, size)), splitting.coarse.owned
+    _start(points, splitting.index, known.local, passes)
     alone = length < 30 or A.readable is not A.local
-    passes = empty(A.local.n_cols, np.uint8)
-    _start(n, splitting.index, P.local, passes)
-    for turn in range(1, _PASSES):
-        A.halo.update(passes)
-        left = counters(1)
-        known, nnz = with_ghost_rows(P, A.halo, in_place=True), P.local.nnz
-        run = min(turn, limits.most)
+    for turn in itertools.count(1):
+        run, left = min(turn, limits.most), counters(1)
         work = Work(
             length * run, max(run, length / 4), limits.most, 8 if length < 12 else 12, alone
         )
-        onto = (
-            known.local
-            if known.local.n_rows == n
-            else known.local.row_range(0, n)._replace(nnz=nnz)
-        )
-        recipe, hook = (
-            _Pass(test.reading(A), known.local, passes, turn, left),
-            limits.hook(known.numbering),
-        )
+        onto = known.local if points == n else known.local.row_range(0, n)._replace(nnz=nnz)
+        recipe = _Pass(test.reading(A), known.local, passes, turn, left)
+        hook = limits.hook(known.numbering)
         local = assemble(recipe, (n, onto.n_cols), A.dtype, work, hook, None, onto)
-        P = Matrix(local, A.rows, coarse, known.ghosts)
-        if not A.comm.max(np.array([local.nnz - nnz, read(left)[0]])).all():
+        P = Matrix(local, A.rows, splitting.coarse, known.ghosts)
+        if not A.comm.max(np.array([local.nnz - nnz, read(left)[0]])).all() or turn == _PASSES:
             break
+        A.halo.update(passes)
+        known, nnz = with_ghost_rows(P, A.halo, in_place=True), local.nnz
     return P.holding(local.shrunk(local.cols.size)).without_idle_ghosts()

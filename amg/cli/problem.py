@@ -52,7 +52,8 @@ class Problem:
         def parts() -> dict[int, Any]:
             if (x := load()) is not None and len(x) != self.rows.total:
                 raise ValueError(f"{name} has {len(x)} rows, but A has {self.rows.total}")
-            return {rank: x if x is None else x[part] for rank, part in self.rows.slices().items()}
+            # Copies, since a view would keep the whole vector on rank 0.
+            return {r: x if x is None else x[p].copy() for r, p in self.rows.slices().items()}
 
         return self.comm.deliver(self._on_first(parts) or {}, [0])[0]
 

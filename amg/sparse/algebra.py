@@ -8,31 +8,28 @@ import numpy as np
 from amg.sparse import spgemm
 from amg.sparse import transpose as local_transpose
 from amg.sparse.assembly import Hook
-from amg.sparse.halo import Halo
-from amg.sparse.matrix import GlobalRows, Matrix, distinct
+from amg.sparse.global_rows import GlobalRows
+from amg.sparse.halo import Halo, gather
+from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.stacking import renumber_ghosts, stack
 from amg.warp import Array, put, to_host
 
 
 def _appended(B: Matrix, more: GlobalRows, in_place: bool = False) -> Matrix:
-    if not more.lengths.size:
+    if more.indptr.size == 1:
         return Matrix(B.local, B.rows, B.columns, B.ghosts)
-    ghosts, owned = distinct(np.concatenate([B.ghosts, more.foreign(B.columns)])), B.columns.owned
+    ghosts, owned = more.ghosts(B.columns, B.ghosts), B.columns.owned
     local = stack([B.local, more.localised(B.columns, ghosts)], owned + ghosts.size, in_place)
     if B.ghosts.size and ghosts[B.ghosts.size - 1] != B.ghosts[-1]:
-        renumber_ghosts(local, owned, np.searchsorted(ghosts, B.ghosts), B.boundary())
+        renumber_ghosts(local, owned, ghosts.searchsorted(B.ghosts), B.boundary())
     return Matrix(local, B.rows, B.columns, ghosts)
 
 
-def _fetched(B: Matrix, *halos: Halo) -> GlobalRows:
-    """B's rows for the ghosts of each halo in turn."""
-    parts: list[GlobalRows] = []
-    for halo in halos:
-        if not halo.idle:
-            outgoing = B.global_rows(halo.sent).split(halo.targets)
-            parts += B.comm.deliver(outgoing, list(halo.sources)).values()
-    return GlobalRows.join(parts, B.dtype)
+def _fetched(B: Matrix, halo: Halo) -> GlobalRows:
+    """B's rows for the halo's ghosts."""
+    outgoing = {} if halo.idle else GlobalRows.of(B, halo.sent).split(halo.targets)
+    return GlobalRows.join(list(B.comm.deliver(outgoing, list(halo.sources)).values()), B.dtype)
 
 
 def with_ghost_rows(B: Matrix, halo: Halo, in_place: bool = False) -> Matrix:
@@ -60,11 +57,15 @@ def triple_product(R: Matrix, A: Matrix, P: Matrix) -> Matrix:
     more = None
     if A.comm.size > 1:
         fetched, owned = _fetched(A, R.halo), A.columns.owned
-        further = np.setdiff1d(fetched.foreign(A.columns), A.ghosts, assume_unique=True)
-        order = (ghosts := np.concatenate([A.ghosts, further])).argsort()
-        more = fetched.localised(A.columns, ghosts[order])
-        renumber_ghosts(more, owned, order)
-        P = _appended(P, _fetched(P, A.halo, Halo(A.columns, further)))
+        ghosts = fetched.ghosts(A.columns, A.ghosts)
+        more, P = fetched.localised(A.columns, ghosts), with_ghost_rows(P, Halo(A.columns, ghosts))
+        if ghosts.size > A.ghosts.size:
+            is_further = np.ones(ghosts.size, bool)
+            is_further[ghosts.searchsorted(A.ghosts)] = False
+            order = is_further.argsort(kind="stable")
+            renumber_ghosts(more, owned, order.argsort())
+            for bounds in P.local[:2]:
+                bounds[owned:] = gather(bounds[owned:], put(order, np.int32))
     local = spgemm.triple_product(R.local, A.local, P.local, A.readable, more)
     return Matrix(local, R.rows, P.columns, P.ghosts).without_idle_ghosts()
 
@@ -74,26 +75,23 @@ def transpose(A: Matrix, conjugate: bool = False, counted: bool = False) -> Matr
 
     `counted` vouches for the local `nnz`, which saves the wait for a count.
     """
-    numbers, received = A.ghosts[:0], []
+    local, numbers, outgoing = A.local, A.ghosts[:0], {}
     if not A.halo.idle:
         boundary = A.boundary()
-        border = A.global_rows(boundary)
-        row_of = np.repeat(to_host(boundary).astype(np.int64) + A.rows.first, border.lengths)
-        outgoing = {}
+        border, names = GlobalRows.of(A, boundary), to_host(boundary) + np.int64(A.rows.first)
         for rank in A.halo.sources:
-            first, last = A.columns.offsets[rank : rank + 2]
-            theirs = (border.cols >= first) & (border.cols < last)
-            rows, lengths = np.unique(row_of[theirs], return_counts=True)
-            vals = None if border.vals is None else border.vals[theirs]
-            outgoing[rank] = rows, GlobalRows(lengths, border.cols[theirs], vals)
+            rows, part = border.within(*A.columns.offsets[rank : rank + 2])
+            outgoing[rank] = names[rows], part
         incoming = A.comm.deliver(outgoing, list(A.halo.targets)).values()
         numbers = np.concatenate([numbers, *(rows for rows, _ in incoming)])
-        received = [part for _, part in incoming]
-    local = _appended(A, GlobalRows.join(received, A.dtype)).local if received else A.local
-    T = local_transpose.transpose(
-        local, A.columns.owned, conjugate, local.nnz if counted and A.halo.idle else None
-    )
-    return Matrix(T, A.columns, A.rows, numbers)
+        local = _appended(A, GlobalRows.join([part for _, part in incoming], A.dtype)).local
+    nnz = local.nnz if counted and A.halo.idle else None
+    local = local_transpose.transpose(local, A.columns.owned, conjugate, nnz)
+    T = Matrix(local, A.columns, A.rows, numbers)
+    if A.comm.size > 1:
+        # The rows that went to a rank are its ghosts, so it need not ask.
+        T.halo = Halo(A.rows, numbers, {r: rows for r, (rows, _) in outgoing.items() if rows.size})
+    return T
 
 
 def _routes(old: Partition, new: Partition) -> tuple[dict[int, slice], list[int]]:
@@ -106,8 +104,10 @@ def moved(A: Matrix, rows: Partition, columns: Partition) -> Matrix:
     if rows.same(A.rows) and columns.same(A.columns):
         return A
     parts, senders = _routes(A.rows, rows)
-    incoming = A.comm.deliver(A.global_rows().split(parts), senders)
-    return Matrix.from_global(GlobalRows.join(list(incoming.values()), A.dtype), rows, columns)
+    incoming = A.comm.deliver(GlobalRows.of(A).split(parts), senders)
+    mine = GlobalRows.join(list(incoming.values()), A.dtype)
+    ghosts = mine.ghosts(columns)
+    return Matrix(mine.localised(columns, ghosts), rows, columns, ghosts)
 
 
 def moved_vector(x: Array, old: Partition, new: Partition) -> Array:

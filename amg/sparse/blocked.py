@@ -15,7 +15,7 @@ from amg.sparse.halo import Halo
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.selection import Picks, select
-from amg.sparse.sorting import sort_rows
+from amg.sparse.sorting import last_up_to, sort_rows
 from amg.sparse.spgemm import Product
 from amg.sparse.stacking import renumber_ghosts
 from amg.sparse.survey import Symmetry
@@ -44,16 +44,6 @@ from amg.warp import (
 )
 
 _REGISTERS = 36  # the largest block that a product holds in registers
-
-
-def last_up_to(ordered: Array, start: int, stop: int, value: int) -> int:
-    """The last place in a sorted range whose entry is at most `value`, by bisection."""
-    span = stop - start
-    while span > 1:
-        half = span >> 1
-        start += half if ordered[start + half] <= value else 0
-        span -= half
-    return start
 
 
 class Bsr(NamedTuple):

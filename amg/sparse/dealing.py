@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from amg.sparse.canonical import float_type, is_sparse, raw_arrays
+from amg.sparse.global_rows import GlobalRows
 from amg.sparse.localising import localised
-from amg.sparse.matrix import GlobalRows, Matrix
+from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.warp import Array, current, on_gpu, put, to_host
 
@@ -115,13 +116,12 @@ def whole_rows(A: Any) -> tuple[GlobalRows, tuple[int, int]]:
         raise ValueError(f"A has a broken row pointer in row {max(bad[0] - 1, 0)}")
     span = slice(indptr[0], indptr[-1])
     vals = vals[span].astype(float_type(vals.dtype, "A"), copy=False)
-    return GlobalRows(lengths[1:], cols[span], vals), shape
+    return GlobalRows(indptr - indptr[0], cols[span], vals), shape
 
 
 def dealt_rows(whole: GlobalRows | None, rows: Partition, root: int) -> Rows:
     outgoing = {} if whole is None else whole.split(rows.slices())
-    mine = rows.comm.deliver(outgoing, [root])[root]
-    return mine.indptr(), mine.cols, mine.vals
+    return rows.comm.deliver(outgoing, [root])[root]
 
 
 def assembled(arrays: Rows, rows: Partition, width: Any, owned_columns: Any) -> Matrix:

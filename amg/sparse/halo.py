@@ -34,10 +34,14 @@ class Halo:
     Making a halo, and every method, is collective.
     """
 
-    def __init__(self, owners: Partition, ghosts: np.ndarray) -> None:
+    def __init__(
+        self, owners: Partition, ghosts: np.ndarray, asked: dict[int, np.ndarray] | None = None
+    ) -> None:
+        """`asked` has each reader's ghosts among this rank's numbers, if all ranks know those."""
         self.comm, self.owned, self.n_ghosts = owners.comm, owners.owned, ghosts.size
         self.sources = owners.split(ghosts) if ghosts.size else {}
-        asked = self.comm.deliver({rank: ghosts[part] for rank, part in self.sources.items()})
+        if asked is None:
+            asked = self.comm.deliver({rank: ghosts[part] for rank, part in self.sources.items()})
         self.targets: dict[int, slice] = {}
         at = 0
         for rank, numbers in asked.items():

@@ -9,22 +9,21 @@ import numpy as np
 from amg.sparse import csr
 from amg.sparse.canonical import checked_rows
 from amg.sparse.csr import Csr
-from amg.sparse.matrix import Matrix, distinct
-from amg.sparse.partition import Numbering, Partition
+from amg.sparse.global_rows import distinct
+from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Partition
 from amg.sparse.selection import submatrix
 from amg.sparse.sorting import sort_rows
 from amg.warp import (
     Array,
     atomic_add,
     counters,
-    current,
     empty,
     kernel,
     put,
     read,
     teams,
     to_host,
-    zeros,
 )
 
 
@@ -85,16 +84,3 @@ def in_global_order(A: Matrix) -> Matrix:
     lower, owned = int(np.searchsorted(A.ghosts, A.columns.first)), A.columns.owned
     ordered = sort_rows(_swapped(submatrix(A.local), owned, lower))
     return A.holding(_swapped(ordered, lower, owned))
-
-
-@kernel
-def _global_columns(n: int, cols: Array, numbering: Numbering, out: Array) -> None:
-    for k in teams(n):
-        out[k] = numbering.of(cols[k])
-
-
-def global_arrays(A: Matrix) -> tuple[Array, Array, Array]:
-    """Copies of a packed matrix's `data`, int64 global `indices` and `indptr`."""
-    local, cols = A.local, empty(A.local.cols.size, np.int64)
-    _global_columns(cols.size, local.cols, A.numbering, cols)
-    return local.vals.copy(), cols, current().xp.concatenate([zeros(1, np.int32), local.stop])

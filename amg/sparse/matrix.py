@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,58 +12,11 @@ from amg.sparse.csr import Csr
 from amg.sparse.halo import Halo
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.scan import nonzero
-from amg.sparse.selection import submatrix
 from amg.sparse.stacking import renumber_ghosts
 from amg.warp import Array, empty, kernel, leader, nothing, put, team_any, teams, to_host, zeros
 
 NO_GHOSTS = np.empty(0, np.int64)
 _IDLE = Halo(Partition.of(0, SELF), NO_GHOSTS)
-
-
-def distinct(numbers: np.ndarray) -> np.ndarray:
-    """`np.unique` by sorting, which is several times faster on column numbers than its hashing."""
-    return np.unique(numbers, return_counts=True)[0]
-
-
-class GlobalRows(NamedTuple):
-    """Packed rows on the host with global columns: the form in which rows travel."""
-
-    lengths: np.ndarray
-    cols: np.ndarray
-    vals: Any
-
-    @classmethod
-    def join(cls, parts: list[GlobalRows], dtype: Any) -> GlobalRows:
-        lengths = np.concatenate([NO_GHOSTS, *(part.lengths for part in parts)])
-        cols = np.concatenate([NO_GHOSTS, *(part.cols for part in parts)])
-        if dtype is None:
-            return cls(lengths, cols, None)
-        return cls(lengths, cols, np.concatenate([np.empty(0, dtype), *(p.vals for p in parts)]))
-
-    def split(self, parts: dict[int, slice]) -> dict[int, GlobalRows]:
-        indptr = self.indptr()
-        spans = {rank: slice(indptr[p.start], indptr[p.stop]) for rank, p in parts.items()}
-        return {
-            rank: GlobalRows(
-                self.lengths[parts[rank]], self.cols[s], None if self.vals is None else self.vals[s]
-            )
-            for rank, s in spans.items()
-        }
-
-    def indptr(self) -> np.ndarray:
-        return np.concatenate([[0], self.lengths.cumsum()])
-
-    def foreign(self, columns: Partition) -> np.ndarray:
-        """The sorted columns that other ranks own."""
-        return distinct(self.cols[(self.cols < columns.first) | (self.cols >= columns.last)])
-
-    def localised(self, columns: Partition, ghosts: np.ndarray) -> Csr:
-        cols = self.cols - columns.first
-        away = np.flatnonzero((cols < 0) | (cols >= columns.owned))
-        cols[away] = columns.owned + np.searchsorted(ghosts, self.cols[away])
-        vals = None if self.vals is None else put(self.vals)
-        indptr, n_cols = put(self.indptr(), np.int32), columns.owned + ghosts.size
-        return Csr.packed(indptr, put(cols, np.int32), vals, n_cols)
 
 
 @kernel
@@ -98,11 +51,6 @@ class Matrix:
     @classmethod
     def serial(cls, local: Csr) -> Matrix:
         return cls(local, Partition.of(local.n_rows, SELF), Partition.of(local.n_cols, SELF))
-
-    @classmethod
-    def from_global(cls, mine: GlobalRows, rows: Partition, columns: Partition) -> Matrix:
-        ghosts = mine.foreign(columns)
-        return cls(mine.localised(columns, ghosts), rows, columns, ghosts)
 
     @property
     def comm(self) -> Comm:
@@ -140,16 +88,6 @@ class Matrix:
         other = self.holding(self.local._replace(vals=vals))
         other._boundary = self.boundary()
         return other
-
-    def global_rows(self, rows: Array = None) -> GlobalRows:
-        part = submatrix(self.local, rows)
-        cols = to_host(part.cols).astype(np.int64)
-        away = np.flatnonzero(cols >= self.columns.owned)
-        ghosts = self.ghosts[cols[away] - self.columns.owned]
-        cols += self.columns.first
-        cols[away] = ghosts
-        lengths = (to_host(part.stop) - to_host(part.start)).astype(np.int64)
-        return GlobalRows(lengths, cols, to_host(part.vals))
 
     def _marks(self) -> tuple[Array, Array]:
         """The rows that have an entry in a ghost column, and a flag for each such column."""

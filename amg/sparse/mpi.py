@@ -6,8 +6,10 @@ communicator. There they then meet, settle what was under way, and raise the one
 
 from __future__ import annotations
 
+import copyreg
 import ctypes
 import functools
+import io
 import os
 import pickle
 import zlib
@@ -137,8 +139,11 @@ class MpiComm(Comm):
         if senders is None:
             return self._deliver_unexpected(outgoing)
         tag, begun, incoming = self.tag(_EXPECTED), dict[int, Any](), dict[int, Any]()
-        sends = self._send(outgoing, self.mpi.Isend, tag)
+        away = {rank: item for rank, item in outgoing.items() if rank != self.rank}
+        sends = self._send(away, self.mpi.Isend, tag)
         for rank in senders:
+            if rank == self.rank:
+                incoming[rank] = outgoing[rank]
             while rank not in incoming:
                 if not self._receive(rank, tag, begun, incoming):
                     self._listen()
@@ -272,9 +277,21 @@ def _no_room(size: int) -> MemoryError:
     return MemoryError(f"unable to allocate a message of {size:,} bytes or more")
 
 
+def _reduced(array: np.ndarray) -> Any:
+    """NumPy takes longer to pickle a dtype than a small message takes to arrive."""
+    if array.ndim == 1 and array.dtype.kind in "iufc" and array.flags.c_contiguous:
+        return np.frombuffer, (pickle.PickleBuffer(array.data), array.dtype.str)
+    return array.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+
+class _Pickler(pickle.Pickler):
+    dispatch_table = copyreg.dispatch_table | {np.ndarray: _reduced}
+
+
 def _pickled(item: Any) -> memoryview:
     try:
-        return memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(item)
+        return file.getbuffer()
     except MemoryError:
         arrays: list[pickle.PickleBuffer] = []
         pickle.dumps(item, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)

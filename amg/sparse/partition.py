@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class Partition:
             raise ValueError(f"{name} adds up to {sum(counts)} over the ranks, not to {total}")
         return cls(np.array([0, *counts], np.int64).cumsum(), comm)
 
-    @property
+    @cached_property
     def largest(self) -> int:
         """The most numbers that a rank owns."""
         return int(np.diff(self.offsets).max()) if self.comm.size > 1 else self.total
@@ -57,22 +58,22 @@ class Partition:
 
     def same(self, other: Partition) -> bool:
         return self is other or (
-            self.comm is other.comm and np.array_equal(self.offsets, other.offsets)
+            self.comm is other.comm and self.offsets.tolist() == other.offsets.tolist()
         )
 
     def split(self, numbers: np.ndarray) -> dict[int, slice]:
         """The part of some sorted global numbers that each of their owners has."""
-        return _parts(np.searchsorted(numbers, self.offsets))
+        return _parts(numbers.searchsorted(self.offsets))
 
     def overlaps(self, first: int, last: int) -> dict[int, slice]:
         """`split` for the numbers from `first` up to `last`."""
-        return _parts(self.offsets.clip(first, last) - first)
+        return _parts(np.minimum(np.maximum(self.offsets, first), last) - first)
 
     def merged(self, least: int) -> Partition:
         """The same numbers on fewer ranks, which own `least` of them or more on average."""
         if self.comm.size == 1:
             return self
-        holders = np.flatnonzero(np.diff(self.offsets))
+        holders = (self.offsets[1:] > self.offsets[:-1]).nonzero()[0]
         wanted = max(1, self.total // least)
         if holders.size <= wanted:
             return self
@@ -82,7 +83,7 @@ class Partition:
 
 
 def _parts(cuts: np.ndarray) -> dict[int, slice]:
-    ranks = np.flatnonzero(cuts[1:] > cuts[:-1])
+    ranks = (cuts[1:] > cuts[:-1]).nonzero()[0]
     slices = map(slice, cuts[ranks].tolist(), cuts[ranks + 1].tolist())
     return dict(zip(ranks.tolist(), slices, strict=True))
 

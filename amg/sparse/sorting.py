@@ -45,3 +45,13 @@ def _sort_long_rows(A: Csr, out: Csr, rows: Array) -> None:
     out.cols[places] = A.cols[order]
     if A.vals is not None:
         out.vals[places] = A.vals[order]
+
+
+def last_up_to(ordered: Array, start: int, stop: int, value: int) -> int:
+    """The last place in a sorted range whose entry is at most `value`, by bisection."""
+    span = stop - start
+    while span > 1:
+        half = span >> 1
+        start += half if ordered[start + half] <= value else 0
+        span -= half
+    return start

@@ -11,7 +11,8 @@ from support import ROOT, host
 import amg
 from amg.sparse import csr, spgemm, storage
 from amg.sparse.comm import Comm
-from amg.sparse.localising import global_arrays, in_global_order, localised
+from amg.sparse.global_rows import GlobalRows
+from amg.sparse.localising import in_global_order, localised
 from amg.sparse.partition import Partition
 from amg.warp import select
 from amg.warp.emulator import Emulator
@@ -29,8 +30,8 @@ def test_a_middle_ranks_columns_go_local_and_back(lanes):
     A = localised(S.indptr, S.indices, S.data, parts, parts, "A")
     assert np.array_equal(A.ghosts, np.setdiff1d(S.indices, range(7, 13)))
     for matrix in (A, in_global_order(A)):
-        found = map(host, global_arrays(matrix))
-        assert all(map(np.array_equal, found, (S.data, S.indices, S.indptr)))
+        found = GlobalRows.of(matrix)
+        assert all(map(np.array_equal, found, (S.indptr, S.indices, S.data)))
 
 
 def test_row_kernels_and_the_hook(lanes):

@@ -13,8 +13,9 @@ import amg
 from amg.smooth.elimination import Elimination
 from amg.sparse import rowwise, storage, strands
 from amg.sparse.comm import SELF
+from amg.sparse.global_rows import GlobalRows
 from amg.sparse.halo import Halo
-from amg.sparse.localising import global_arrays, localised
+from amg.sparse.localising import localised
 from amg.sparse.matrix import Matrix
 from amg.sparse.partition import Partition
 from amg.sparse.scan import scan
@@ -126,7 +127,7 @@ def pieces_of_large_and_distributed_runs(device):
         Matrix(block, rows, rows, np.array([6, 7])).without_idle_ghosts()
         rows = Partition(np.array([2, 8]), SELF)  # as if other ranks owned columns 0 and 1
         arrays = np.arange(7), np.arange(6), np.ones(6)
-        global_arrays(A := localised(*arrays, rows, rows, "A"))
+        GlobalRows.of(A := localised(*arrays, rows, rows, "A")).localised(rows, A.ghosts)
         rowwise.row_sums(A), rowwise.diagonal(A)
         with mock.patch.multiple(strands, FEWEST_ROWS=0, _SAMPLE=2, _SUITED=-1):
             x = np.ones(1024)
