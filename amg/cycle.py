@@ -78,14 +78,17 @@ class Cycle:
             inverse = Blocks(inversion.result()).operator(last.A.dtype, None, last.norms.d)
             self.stages[-1] = Stage(inverse=inverse)
 
-    def apply(self, b: Array, k: int = 1, dot: Dot | None = None) -> Array:
+    def apply(self, b: Array, k: int = 1, dot: Dot | None = None, out: Array = None) -> Array:
         """An approximate solution for k interleaved right-hand sides that are scaled by rows.
 
         This allocates its vectors, so it is meant to be recorded as a `Program` and replayed.
+        A smoother may put the result in `out`.
         """
-        return self._visit(0, b, self.kind, k, dot)
+        return self._visit(0, b, self.kind, k, dot, out)
 
-    def _visit(self, depth: int, b: Array, kind: str, k: int, dot: Dot | None = None) -> Array:
+    def _visit(
+        self, depth: int, b: Array, kind: str, k: int, dot: Dot | None = None, out: Array = None
+    ) -> Array:
         smoother, R, P, inverse, over_correction = self.stages[depth]
         if inverse:
             return inverse.apply(empty(b.size, b.dtype), b, dot=dot, k=k)
@@ -100,4 +103,4 @@ class Cycle:
             x = P.apply(r, coarse_x, x, beta=weight, gamma=over_correction, k=k)
         else:
             x = combine(r, weight, x)
-        return smoother.up(b, x, spare, k, dot)
+        return smoother.up(b, x, spare, k, dot, out)

@@ -15,7 +15,7 @@ from amg.multigrid import Multigrid, finest_level
 from amg.nullspace import take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
-from amg.preconditioning import Replay
+from amg.preconditioning import recorded_cycle
 from amg.result import ConvergenceError, Result
 from amg.sparse.csr import double
 from amg.sparse.memory import explained
@@ -23,7 +23,7 @@ from amg.summary import html_summary, summary
 from amg.traits import take_traits
 from amg.updating import updated, with_values
 from amg.views import LevelView, exporter
-from amg.warp import phase
+from amg.warp import Program, empty, phase
 
 
 class Hierarchy(CycleOperator):
@@ -47,7 +47,7 @@ class Hierarchy(CycleOperator):
             self._multigrid = Multigrid.build(fine, options)
         self._pattern = operand.matrix.holding(operand.stored.graph)
         self._plans: dict[int, Galerkin] = {}
-        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
+        self._replays: dict[tuple[Any, ...], list[Program]] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
 
     @property
@@ -139,8 +139,10 @@ class Hierarchy(CycleOperator):
         except IndexError:
             nullspace = self._nullspace and self._nullspace.of(transposed)
             wide = not block and defaults.wide_vector(self._multigrid.given)
-            replay = Replay(self._multigrid.operator(transposed), k, r.dtype, wide, nullspace)
-        x = replay(r, x)
+            replay = recorded_cycle(
+                self._multigrid.operator(transposed), k, r.dtype, wide, nullspace
+            )
+        replay(r, x := empty(r.size, r.dtype) if x is None else x)
         idle.append(replay)
         return x
 

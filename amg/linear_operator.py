@@ -66,6 +66,8 @@ class CycleOperator(LinearOperator):
         return self._cycle(x)
 
     def __matmul__(self, x: Any) -> Any:
+        if type(x) is self._device.xp.ndarray:
+            return self._cycle(x)
         return super().__matmul__(x) if np.isscalar(x) else self.dot(x)
 
     __mul__ = __call__ = dot

@@ -35,10 +35,10 @@ def _coefficients(n: int, v: Array, x: Array, slots: Slots) -> None:
 
 
 @kernel
-def _remove(n: int, v: Array, x: Array, slots: Slots) -> None:
+def _remove(n: int, v: Array, x: Array, y: Array, slots: Slots) -> None:
     for i in teams(n):
         for c in unroll(slots.K):
-            x[i * slots.K + c] -= slots.total(0, c) * v[i]
+            y[i * slots.K + c] = x[i * slots.K + c] - slots.total(0, c) * v[i]
 
 
 class NullSpace(NamedTuple):
@@ -84,14 +84,15 @@ class NullSpace(NamedTuple):
             worst = max(worst, extremes(image, self.comm)[1] / extremes(v, self.comm)[1])
         return worst
 
-    def project(self, x: Array, k: int) -> Array:
-        """Make k interleaved vectors orthogonal to the space, in place."""
-        sums = Sums(1, x.dtype, self.comm, k)
+    def project(self, x: Array, k: int, out: Array = None) -> Array:
+        """Make k interleaved vectors orthogonal to the space, in place or into `out`."""
+        sums, out = Sums(1, x.dtype, self.comm, k), x if out is None else out
         for v in self.basis:
             sums.collect(_coefficients(v.size, v, x, sums.slots), 0)
             sums.reduce(0)
-            _remove(v.size, v, x, sums.slots)
-        return x
+            _remove(v.size, v, x, out, sums.slots)
+            x = out
+        return out
 
 
 def _orthonormal(V: np.ndarray, comm: Comm) -> np.ndarray:

@@ -38,11 +38,17 @@ class Origin(NamedTuple):
 
 
 def _precondition(
-    cycle: Cycle, before: Array, after: Array, b: Array, k: int = 1, dot: Dot | None = None
+    cycle: Cycle,
+    before: Array,
+    after: Array,
+    b: Array,
+    k: int = 1,
+    dot: Dot | None = None,
+    out: Array = None,
 ) -> Array:
     b = b if before is None else scaled_rows(before, b, k)
     if after is None:
-        return cycle.apply(b, k, dot)
+        return cycle.apply(b, k, dot, out)
     x = scaled_rows(after, cycle.apply(b, k), k)
     if dot:
         dot.sums.dot(dot.w, x, dot.slot)
@@ -52,7 +58,7 @@ def _precondition(
 class Side:
     """With `forward`, the transpose of that side.
 
-    `precondition(b, k, dot)` takes a right-hand side times `scale`, the inverse of the row norms.
+    `precondition` is as `Cycle.apply`, for a right-hand side times `scale`, the inverse row norms.
     """
 
     def __init__(

@@ -58,12 +58,6 @@ def _measure(n: int, r: Array, scale: Array, slots: Slots) -> None:
     slots.deposit(SIZE, sizes)
 
 
-def measure(r: Array, scale: Array, sums: Sums) -> None:
-    """Put the size of r into its slot: the 1-norm of r times `scale`, which squares nothing."""
-    sums.collect(_measure(scale.size, r, scale, sums.slots, width=sums.width), SIZE)
-    sums.reduce(SIZE)
-
-
 @kernel
 def _normalise(n: int, r: Array, residual: Residual, slots: Slots) -> None:
     plain, scaled = slots.zeros(), slots.zeros()
@@ -106,9 +100,10 @@ class Frame:
         return empty(self.n * self.k, dtype or self.dtype)
 
     def start(self, r: Array) -> None:
-        """Take r, divided by its size, for the residual."""
+        """Take r for the residual, divided by its size: a 1-norm, which squares nothing."""
         sums, self._ahead = self.sums, None
-        measure(r, self.residual.scale, sums)
+        sums.collect(_measure(self.n, r, self.residual.scale, sums.slots, width=sums.width), SIZE)
+        sums.reduce(SIZE)
         sums.collect(_normalise(self.n, r, self.residual, sums.slots, width=sums.width), PLAIN, 2)
 
     def norms(self) -> np.ndarray:

@@ -263,7 +263,7 @@ class GaussSeidel:
         self.upper.apply(r, x, gamma=-1.0, k=k)
         add_product(r, self.rows, self.rest, x, -1.0, k)
 
-    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None) -> Array:
+    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None, out: Array) -> Array:
         rest = zeros(b.size, b.dtype)
         for left in range(self.after, 0, -1):
             self._sweep(b, x, rest, False, k, dot if left == 1 else None)

@@ -52,7 +52,7 @@ class Jacobi:
             step.stored.apply(x, self._residual(r, b, x, k), x, gamma=step.omega, k=k)
         return Smoothed(x, 1.0, self._residual(r, b, x, k), x)
 
-    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None) -> Array:
+    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None, out: Array) -> Array:
         for done, step in enumerate(self.after, 1):
             last = dot if done == len(self.after) else None
             step.stored.apply(x, self._residual(spare, b, x, k), x, gamma=step.omega, dot=last, k=k)

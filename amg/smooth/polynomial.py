@@ -44,11 +44,11 @@ class Polynomial:
             x, weight, u, v = u, 1.0, v, u
         return Smoothed(x, weight, self.A.apply(u, x, b, alpha=0.0, gamma=-weight, k=k), v)
 
-    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None) -> Array:
+    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None, out: Array) -> Array:
         for left, omega in zip(range(len(self.after), 0, -1), self.after, strict=True):
-            last = dot if left == 1 else None
-            self.A.apply(spare, x, b, alpha=1.0, beta=omega, gamma=-omega, dot=last, k=k)
-            x, spare = spare, x
+            last, y = (dot, spare if out is None else out) if left == 1 else (None, spare)
+            self.A.apply(y, x, b, alpha=1.0, beta=omega, gamma=-omega, dot=last, k=k)
+            x, spare = y, x
         if dot and not self.after:
             dot.sums.dot(dot.w, x, dot.slot)
         return x

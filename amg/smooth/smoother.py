@@ -41,8 +41,8 @@ class Smoother(Protocol):
     def down(self, b: Array, k: int) -> Smoothed:
         """Smooth from zero, for k interleaved vectors."""
 
-    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None) -> Array:
-        """Smooth from x; return x or `spare`, whichever holds the result, and give `dot` it."""
+    def up(self, b: Array, x: Array, spare: Array, k: int, dot: Dot | None, out: Array) -> Array:
+        """Smooth from x; return whichever of x, `spare` and `out` has the result; `dot` gets it."""
 
     def residual(self, b: Array, x: Array, k: int) -> Array:
         """A new vector that holds b - A x."""

@@ -11,6 +11,7 @@ import os
 import struct
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,6 +22,7 @@ from amg.warp import cache, language
 from amg.warp.arguments import Variants
 from amg.warp.device import Action, Device, Launch, recording
 from amg.warp.kernel import Kernel
+from amg.warp.language import Array
 from amg.warp.lowering import Lowering
 from amg.warp.symbols import Symbol
 
@@ -140,15 +142,24 @@ class Cpu(Device):
         return Launch(code, groups, values, args, entries if groups > 1 else 0)
 
     def run(self, launch: Launch) -> None:
-        self._execute(_encode(launch), 1, launch.shared >= _WAKE)
+        self._execute(np.frombuffer(_encode(launch), np.int64), 1, launch.shared >= _WAKE)
 
-    def fuse(self, launches: list[Launch]) -> Action:
-        words = b"".join(map(_encode, launches))
+    def fuse(self, launches: list[Launch], ports: Sequence[Array] = ()) -> Action:
+        entries = memoryview(bytearray().join(map(_encode, launches))).cast("q")
+        words = np.frombuffer(entries.toreadonly(), np.int64)  # typed like a single launch's
         threaded = sum(launch.shared - _RECORDED_GRAIN for launch in launches) >= _WAKE
-        return functools.partial(self._execute, words, len(launches), threaded, launches)
+        places = [
+            (at, k) for k, x in enumerate(ports) for at in np.flatnonzero(words == id(x)).tolist()
+        ]
 
-    def _execute(self, packed: bytes, count: int, threaded: bool, _alive: Any = None) -> None:
-        words = np.frombuffer(packed, np.int64)
+        def run_all(*arrays: Array) -> None:
+            for at, port in places:
+                entries[at] = id(arrays[port])
+            self._execute(words, len(launches), threaded)
+
+        return run_all
+
+    def _execute(self, words: np.ndarray, count: int, threaded: bool) -> None:
         me = threading.get_ident()
         if threaded and self.threads > 1 and _claim.setdefault("caller", me) == me:
             try:

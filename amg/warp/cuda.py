@@ -1,9 +1,10 @@
 """The GPU: CuPy transpiles each kernel and NVRTC compiles it. Work goes to the current stream."""
 
 import functools
+import itertools
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,19 +18,24 @@ from amg.warp.arguments import Variants
 from amg.warp.device import MAX_GROUPS, SPARE_GROUPS, Action, Activation, Device, Launch, Shape
 from amg.warp.kernel import Kernel
 from amg.warp.lane_device import LaneDevice
+from amg.warp.language import Array
 from amg.warp.lowering import Lowering
 from amg.warp.stream import Stream
 
 _WORDS = 512  # of a launch's arguments, or of a quick read
 
 
-class _Buffers(threading.local):
-    """Each thread's own staging memory: CuPy's calls take longer than a small kernel runs."""
+class _Arguments:
+    """Words, and the pointers to them that the driver takes."""
 
-    def __init__(self) -> None:
-        self.words = np.empty(_WORDS, np.int64)
-        self._pointers = self.words.ctypes.data + 8 * np.arange(_WORDS)
+    def __init__(self, count: int = _WORDS) -> None:
+        self.words = np.empty(count, np.int64)
+        self._pointers = self.words.ctypes.data + 8 * np.arange(count)
         self.parameters = self._pointers.ctypes.data
+
+
+class _Buffers(_Arguments, threading.local):
+    """Each thread's own staging memory: CuPy's calls take longer than a small kernel runs."""
 
     @functools.cached_property
     def pinned(self) -> tuple[memoryview, int]:
@@ -75,6 +81,22 @@ def _load(kernel: Kernel, args: tuple[Any, ...], shape: Shape) -> tuple[Any, ...
     # A kernel that sums gets one wave of groups, which strides through the rows.
     most = min(resident, MAX_GROUPS - SPARE_GROUPS) if reduces else 2**31 - 1
     return function.ptr, shape.group, most, struct.Struct(layout), function
+
+
+def _single(launch: Launch, ports: dict[int, int]) -> Callable[[int, Any], None]:
+    """A launch whose arguments are packed once. `ports` numbers the addresses that change."""
+    (function, group, _, layout, _), groups = launch.code, launch.groups
+    buffers = _Arguments(len(launch.values))
+    words, parameters = buffers.words.data, buffers.parameters
+    layout.pack_into(words, 0, *launch.values)
+    places = [(at, ports[value]) for at, value in enumerate(launch.values) if value in ports]
+
+    def run(stream: int, arrays: Any, _alive: Any = buffers) -> None:
+        for at, port in places:
+            words[at] = arrays[port].data.ptr
+        driver.launchKernel(function, groups, 1, 1, group, 1, 1, 0, stream, parameters, 0)
+
+    return run
 
 
 class _OnCard(Activation):
@@ -148,17 +170,35 @@ class Cuda(LaneDevice):
         runtime.memsetAsync(array.data.ptr, 0, array.nbytes, self.queue())
         return array
 
-    def fuse(self, launches: list[Launch]) -> Action:
-        run_all = super().fuse(launches)
-        if len(launches) < 3:
-            return run_all
+    def fuse(self, launches: list[Launch], ports: Sequence[Array] = ()) -> Action:
+        """A graph's addresses are fixed, so a launch that has a port stays out of it."""
+        numbers = {port.data.ptr: k for k, port in enumerate(ports)}
+        steps: list[Callable[[int, tuple[Array, ...]], None]] = []
+        for is_fixed, run in itertools.groupby(
+            launches, lambda x: numbers.keys().isdisjoint(x.values)
+        ):
+            part = list(run)
+            if is_fixed and len(part) > 2:
+                steps.append(self._graph(part))
+            else:
+                steps += [_single(launch, numbers) for launch in part]
+
+        def run_all(*arrays: Array, _alive: Any = launches) -> None:
+            stream = cupy.cuda.get_current_stream().ptr
+            for step in steps:
+                step(stream, arrays)
+
+        return run_all
+
+    def _graph(self, launches: list[Launch]) -> Callable[[int, Any], None]:
         with cupy.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
-                run_all()
+                for launch in launches:
+                    self.run(launch)
             finally:
                 graph = stream.end_capture()
-        return lambda _alive=launches: graph.launch()  # type: ignore[misc]
+        return lambda *_: graph.launch()
 
     def copy(self, target: Any, source: Any) -> None:
         target.data.copy_from_device_async(source.data, source.nbytes)

@@ -7,7 +7,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ MAX_GROUPS = 4096
 SPARE_GROUPS = 256
 """Those of them that a launch leaves to a second one."""
 
-Action = Callable[[], Any]
+Action = Callable[..., Any]
 _current: ContextVar[Device] = ContextVar("device")
 _zeroed: ContextVar[list[Any]] = ContextVar("zeroed")
 _tape: ContextVar[list[Any] | None] = ContextVar("tape", default=None)
@@ -74,12 +74,13 @@ class Device(ABC):
     @abstractmethod
     def run(self, launch: Launch) -> None: ...
 
-    def fuse(self, launches: list[Launch]) -> Action:
-        """One call that runs all the launches in order."""
+    def fuse(self, launches: list[Launch], ports: Sequence[Array] = ()) -> Action:
+        """One call that runs all the launches in order, with its arguments for the `ports`."""
 
-        def run_all() -> None:
+        def run_all(*arrays: Array) -> None:
+            given = dict(zip(map(id, ports), arrays, strict=True))
             for launch in launches:
-                self.run(launch)
+                self.run(replace(launch, args=tuple(given.get(id(x), x) for x in launch.args)))
 
         return run_all
 
@@ -214,21 +215,25 @@ class Program:
     """The steps that a function submits, recorded once, without running them, and then replayed.
 
     Each run of launches between host actions becomes one CUDA graph or one compiled call.
+    The function gets a stand-in for an array of each of the types `ports`, which it may only pass
+    whole to kernels. A replay is given the arrays themselves.
     """
 
-    def __init__(self, function: Action) -> None:
+    def __init__(self, function: Action, *ports: Any) -> None:
         tape: list[Any] = []
+        stand_ins = [empty(1, dtype) for dtype in ports]
         token = _tape.set(tape)
         try:
-            self.result = function()
+            self.result = function(*stand_ins)
         finally:
             _tape.reset(token)
-        self._actions: list[Action] = []
+        self._actions: list[tuple[Action, bool]] = []
         for launches, run in itertools.groupby(tape, lambda step: isinstance(step, Launch)):
             steps = list(run)
-            self._actions += [current().fuse(steps)] if launches else steps
+            actions = [current().fuse(steps, stand_ins)] if launches else steps
+            self._actions += [(action, launches) for action in actions]
 
-    def __call__(self) -> Any:
-        for action in self._actions:
-            action()
+    def __call__(self, *arrays: Array) -> Any:
+        for action, takes_arrays in self._actions:
+            action(*arrays) if takes_arrays else action()
         return self.result

@@ -70,7 +70,7 @@ def test_sweeps_are_those_of_dense_arithmetic(lanes, kind):
     x = swept(np.zeros(N), sweep[::-1] * 2, smoother.before)
     np.testing.assert_allclose(down.weight * to_host(down.x), x, atol=1e-13)
     np.testing.assert_allclose(to_host(down.residual), scale * (b - A @ x), atol=1e-13)
-    up = smoother.up(put(scale * b), put(x.copy()), down.residual, 1, None)
+    up = smoother.up(put(scale * b), put(x.copy()), down.residual, 1, None, None)
     np.testing.assert_allclose(to_host(up), swept(x, sweep, smoother.after), atol=1e-13)
 
 

@@ -17,7 +17,7 @@ from systems import (
 )
 
 import amg
-from amg import defaults, preconditioning
+from amg import defaults
 from amg.gallery import convection, poisson5
 from amg.warp import Device
 
@@ -115,6 +115,8 @@ def test_shapes_and_types_follow_the_vector(device):
     assert error(M @ R[:, 1], Z[:, 1]) < 1e-6
     assert error(M @ (R[:, 0] + 1j * R[:, 1]), Z[:, 0] + 1j * Z[:, 1]) < 1e-6
     assert error(M @ (1e-200 * R[:, 1]) * 1e200, Z[:, 1]) < 1e-6
+    for size in 10.0 ** np.arange(-45, 46, 3):
+        assert error((M @ (R * [size, 1])) / [size, 1], Z) < 1e-6
     assert not (M @ np.zeros(1600)).any()
 
 
@@ -137,16 +139,14 @@ def test_a_null_space_is_taken_out_before_the_rounding(device):
 
 
 @pytest.mark.parametrize("nullspace", [None, "constant"])
-def test_long_and_short_vectors_get_one_cycle(device, monkeypatch, nullspace):
-    A = neumann(40) if nullspace else SYSTEMS["poisson"]
-    r, found = on(device, noise(1600)), []
-    for short in (0, 1600):
-        monkeypatch.setattr(preconditioning, "_SHORT", short)
-        monkeypatch.setattr(preconditioning, "_SHORT_ON_GPU", short)
-        M = amg.setup(on(device, A), nullspace=nullspace)
-        found += [M @ r, M @ (2 * r), 1e150 * (1e160 * (M @ (r * 1e-310)))]
+def test_each_call_reads_its_own_vector_and_keeps_earlier_results(
+    device, either_defaults, nullspace
+):
+    A, r = neumann(40) if nullspace else SYSTEMS["poisson"], on(device, noise(1600))
+    M = amg.setup(on(device, A), nullspace=nullspace)
+    found = [M @ r, M @ (2 * r), 1e150 * (1e160 * (M @ (r * 1e-310)))]
     assert np.array_equal(host(r), noise(1600))
-    for x, factor in zip(found, [1, 2, 1] * 2, strict=True):
+    for x, factor in zip(found, [1, 2, 1], strict=True):
         assert error(host(x), factor * host(found[0])) < 1e-5
     assert not nullspace or abs(float(found[0].sum())) < 1e-10 * float(abs(found[0]).sum())
 

@@ -172,6 +172,22 @@ def test_a_program_runs_only_when_replayed_and_keeps_its_order(lanes):
     assert seen == [11, 107] and host(x).tolist() == [108] * 5
 
 
+def test_a_program_is_given_new_arrays_for_its_ports(lanes):
+    own = zeros(5, np.float64)
+
+    def steps(x, y):
+        _affine(5, x, 2.0, 1.0)
+        for _ in range(3):
+            _affine(5, own, 1.0, 1.0)
+        w.submit(lambda: None)
+        _affine(5, y, 1.0, 5.0)
+        _affine(5, x, 3.0, 0.0)
+
+    program, (a, b, c) = Program(steps, float, float), (zeros(5, np.float64) for _ in range(3))
+    program(a, b), program(c, a)
+    assert [host(x).tolist() for x in (a, b, c, own)] == [[v] * 5 for v in (8, 5, 3, 6)]
+
+
 @kernel
 def _magnitudes(n, z, sizes):
     for i in teams(n):
