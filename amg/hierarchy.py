@@ -6,24 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from amg import defaults, solving
-from amg.columns import Vectors, batches, flat
+from amg import solving
 from amg.controls import Controls
 from amg.galerkin import Galerkin
 from amg.linear_operator import CycleOperator
 from amg.multigrid import Multigrid, finest_level
-from amg.nullspace import take_nullspace
+from amg.nullspace import NullSpace, take_nullspace
 from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
-from amg.preconditioning import recorded_cycle
+from amg.preconditioner import Preconditioner
 from amg.result import ConvergenceError, Result
-from amg.sparse.csr import double
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
 from amg.updating import updated, with_values
 from amg.views import LevelView, exporter
-from amg.warp import Program, empty, phase
+from amg.warp import phase
 
 
 class Hierarchy(CycleOperator):
@@ -43,11 +41,10 @@ class Hierarchy(CycleOperator):
                 options = options.filled(block_size=operand.block_size)
             traits = take_traits(operand.matrix, options)
             fine = finest_level(operand.matrix, options, traits, operand.dtype)
-            self._nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
-            self._multigrid = Multigrid.build(fine, options)
+            nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
+            self._use(Multigrid.build(fine, options), nullspace, operand.dtype)
         self._pattern = operand.matrix.holding(operand.stored.graph)
         self._plans: dict[int, Galerkin] = {}
-        self._replays: dict[tuple[Any, ...], list[Program]] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
 
     @property
@@ -99,68 +96,22 @@ class Hierarchy(CycleOperator):
             fine, dtype = with_values(old.levels[0], self._pattern, A_next)
             nullspace = self._nullspace and self._nullspace.checked(fine, dtype)
             new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
-        self._multigrid, self._plans, self._replays, self.dtype = new, plans, {}, dtype
-        self._nullspace = nullspace
+        self._plans = plans
+        self._use(new, nullspace, dtype)
 
     def _cycle(self, r: Any, transposed: bool = False) -> Any:
-        A = self._multigrid.levels[0].A
-        with self._comm.guarded(), self._device.active() as device:
-            self._spare_the_cores()
-            # A Krylov solver's vectors need no conversion, and on one rank no agreement.
-            # A null space has to be taken out in double precision, which is A's.
-            dtypes = (A.dtype,) if self._nullspace else (A.dtype, self.dtype)
-            plain = type(r) is device.xp.ndarray and r.dtype in dtypes
-            if plain and A.comm.size == 1 and r.shape[:1] == self._shape[:1] and device.put(r) is r:
-                if r.ndim == 1:
-                    return self._replay(r, transposed)
-                if r.ndim == 2 and len(batches(k := r.shape[1], A.rows)) == 1:
-                    return self._replay(r.reshape(-1), transposed, k, k > 1).reshape(r.shape)
-            vectors = Vectors.take(r, A.rows, "r")
-            dtype = np.result_type(self.dtype, vectors.dtype)
-            R = vectors.columns(double(dtype), A.dtype)
-            parts = batches(R.shape[1], A.rows)
-            X = None if len(parts) == 1 else device.xp.empty_like(R)
-            for part in parts:
-                k = part.stop - part.start
-                x = self._replay(flat(R, part), transposed, k, vectors.k > 1)
-                if X is None:
-                    return vectors.answer(x, dtype)
-                X[:, part] = x.reshape(len(R), k)
-            return vectors.answer(X, dtype)
+        self._spare_the_cores()
+        return self._preconditioner.apply(r, transposed)
 
-    def _replay(
-        self, r: Any, transposed: bool, k: int = 1, block: bool = False, x: Any = None
-    ) -> Any:
-        """`block` says that the user gave several vectors; a complex one is two columns too."""
-        # Each caller takes a work space of its own, so threads need no lock.
-        idle = self._replays.setdefault((transposed, k, block, r.dtype, self._device.queue()), [])
-        try:
-            replay = idle.pop()
-        except IndexError:
-            nullspace = self._nullspace and self._nullspace.of(transposed)
-            wide = not block and defaults.wide_vector(self._multigrid.given)
-            replay = recorded_cycle(
-                self._multigrid.operator(transposed), k, r.dtype, wide, nullspace
-            )
-        replay(r, x := empty(r.size, r.dtype) if x is None else x)
-        idle.append(replay)
-        return x
-
-    def _cycle_into(self, r: np.ndarray, x: np.ndarray, transposed: bool = False) -> None:
-        """For PETSc, which has checked its two host vectors: no agreement, and no copy."""
-        if r.dtype != double(self.dtype):
-            x[:] = self._cycle(r, transposed)
-            return
-        with self._comm.guarded(), self._device.active() as device:
-            if device.xp is np:
-                self._replay(r, transposed, x=x)
-            else:
-                self._replay(device.put(r), transposed).get(out=x)
+    def _use(self, multigrid: Multigrid, nullspace: NullSpace | None, dtype: np.dtype) -> None:
+        preconditioner = Preconditioner(multigrid, nullspace, dtype, self._device)
+        self._multigrid, self._nullspace, self.dtype = multigrid, nullspace, dtype
+        self._preconditioner = preconditioner
 
     def _store_in(self, precision: str) -> None:
         """For PETSc, which names its Krylov method only after the setup."""
         with self._comm.guarded(), self._device.active():
-            self._multigrid, self._replays = self._multigrid.stored_in(precision), {}
+            self._use(self._multigrid.stored_in(precision), self._nullspace, self.dtype)
 
     def __repr__(self) -> str:
         return summary(self)

@@ -39,10 +39,10 @@ class PC:
         self._state(pc).follow(ksp.getType())
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
-        self._state(pc).ready(pc)._cycle_into(x.array_r, y.array_w)
+        self._state(pc).ready(pc)._preconditioner.apply_into(x.array_r, y.array_w)
 
     def applyTranspose(self, pc: Any, x: Any, y: Any) -> None:
-        self._state(pc).ready(pc)._cycle_into(x.array_r, y.array_w, transposed=True)
+        self._state(pc).ready(pc)._preconditioner.apply_into(x.array_r, y.array_w, transposed=True)
 
     def view(self, pc: Any, viewer: Any) -> None:
         if viewer.getType() == "ascii":

@@ -147,6 +147,13 @@ class Cuda(LaneDevice):
         stream, parameters = cupy.cuda.get_current_stream().ptr, _buffers.parameters
         driver.launchKernel(function, launch.groups, 1, 1, group, 1, 1, 0, stream, parameters, 0)
 
+    def is_ready_for(self, array: Any) -> bool:
+        if type(array) is not cupy.ndarray or not array.flags.c_contiguous:
+            return False
+        if is_ready := array.data.device_id == runtime.getDevice() == self.index:
+            runtime.setDevice(self.index)  # for a new thread, as in `_OnCard`
+        return is_ready
+
     def read(self, array: Any, meanwhile: Action | None = None) -> np.ndarray:
         if not 0 < (size := array.nbytes) <= 8 * _WORDS:
             return super().read(array, meanwhile)

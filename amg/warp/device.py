@@ -78,7 +78,7 @@ class Device(ABC):
         """One call that runs all the launches in order, with its arguments for the `ports`."""
 
         def run_all(*arrays: Array) -> None:
-            given = dict(zip(map(id, ports), arrays, strict=True))
+            given = {id(port): x.reshape(-1) for port, x in zip(ports, arrays, strict=True)}
             for launch in launches:
                 self.run(replace(launch, args=tuple(given.get(id(x), x) for x in launch.args)))
 
@@ -103,6 +103,10 @@ class Device(ABC):
     def put(self, array: Array, dtype: Any = None) -> Array:
         """A contiguous array on this device, not copied if it already is one."""
         return np.ascontiguousarray(to_host(array), dtype)
+
+    def is_ready_for(self, array: Any) -> bool:
+        """Whether a program of launches can take this as it is, even outside `active`."""
+        return type(array) is np.ndarray and array.flags.c_contiguous
 
     def read(self, array: Array, meanwhile: Action | None = None) -> np.ndarray:
         """A copy on the host of a few numbers, once all work before has ended.
@@ -216,7 +220,7 @@ class Program:
 
     Each run of launches between host actions becomes one CUDA graph or one compiled call.
     The function gets a stand-in for an array of each of the types `ports`, which it may only pass
-    whole to kernels. A replay is given the arrays themselves.
+    whole to kernels. A replay is given the arrays themselves, contiguous and of any shape.
     """
 
     def __init__(self, function: Action, *ports: Any) -> None:

@@ -1,4 +1,4 @@
-"""One cycle as a linear operator on a user's vectors."""
+"""One cycle as a program from an unscaled vector to its result."""
 
 from typing import Any
 
