@@ -88,8 +88,15 @@ def with_setting(document: Item, setting: str) -> Item:
     return document.with_entry(keys, parser.parse(text.encode(errors="surrogateescape")))
 
 
+_QUOTED_OR_BLANKS = re.compile(
+    rb"""(?<![^\s,\[{:])(?:"(?:\\.|[^"\\\n])*+"|'(?:''|[^'\n])*+')|[ \t]+"""
+)
+
+
 def _spaced(blanks: re.Match[bytes]) -> bytes:
     """YAML allows tabs beside its punctuation and at the end of a line, but ruamel does not."""
+    if blanks[0][0] in b"\"'":
+        return blanks[0]
     text, (start, end) = blanks.string, blanks.span()
     parts = (start and text[start - 1] in b":,-[{") or text[end : end + 1] in b"#\r\n]}"
     return blanks[0].replace(b"\t", b" ") if parts else blanks[0]
@@ -110,7 +117,7 @@ class _Parser:
 
         if len(text) > MAX_BYTES:
             raise ValueError(f"{self.source}: a run file may have {MAX_BYTES // 1024} KiB at most")
-        text = re.sub(rb"[ \t]+", _spaced, text)
+        text = _QUOTED_OR_BLANKS.sub(_spaced, text)
         try:
             self.check_limits(self.yaml.parse(text))
             node = self.yaml.compose(text)

@@ -158,3 +158,11 @@ def test_damaged_run_files_are_read_or_refused(tmp_path):
             refused += 1
             assert "run.yaml: " in str(error), text
     assert 100 < refused < 300
+
+
+@pytest.mark.parametrize("quote", ['"', "'"])
+def test_a_quoted_name_keeps_its_tabs(tmp_path, quote):
+    name = "a,\tb\t#-\t.mtx"
+    text = f"matrix:\t{quote}{name}{quote}\t# it's\nrhs:\tb's\t"
+    (path := tmp_path / "run.yaml").write_text(text)
+    assert document.load(path).plain() == {"matrix": name, "rhs": "b's"}
