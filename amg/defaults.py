@@ -4,12 +4,13 @@ from typing import Any, cast
 
 from amg.coarsen.census import Census, census
 from amg.coarsen.greedy import mostly_border
-from amg.equilibration import balance_of
+from amg.equilibration import Balance, balance_of
 from amg.level import Level
 from amg.options import Options
 from amg.warp import current
 
 _OF_ANY_METHOD = {"block_size", "nullspace", "precision", "cycle", "max_levels", "max_coarse"}
+_STEEP = 1e8
 
 
 def large_coarsest(rows: int) -> int:
@@ -43,6 +44,16 @@ def census_of(level: Level) -> Census:
     if level.census is None:
         level.census = census(level.A, level.norms.diagonal, level.traits.get("funcs"))
     return level.census
+
+
+def is_steep(fine: Level, balance: Balance) -> bool:
+    """Whether stiff parts may hang by couplings that float32 loses beside their neighbours.
+
+    Penalty rows alone do not count, nor do tiny entries among rows of one size.
+    """
+    if balance.largest <= _STEEP * balance.smallest:
+        return False
+    return census_of(fine).contrast > _STEEP and census_of(fine).weakest < 1 / _STEEP
 
 
 def reacts(fine: Level, given: Options) -> bool:

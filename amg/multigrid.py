@@ -49,9 +49,12 @@ class Multigrid:
         with phase("survey"):
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
-        if not coarsen and defaults.reacts(fine, given):
-            rows = fine.A.rows.total
-            fine.options = resolve(defaults.for_reaction(given, rows), rows)
+        if not coarsen:
+            rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
+            if defaults.reacts(fine, given):
+                fine.options = resolve(defaults.for_reaction(given, rows), rows)
+            if fine.steep and not given.precision:
+                fine.options = replace(fine.options, precision="double")
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)

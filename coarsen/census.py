@@ -24,7 +24,8 @@ from amg.warp import (
 
 _UNIT = 1024  # shares are summed as whole numbers, which no partition rounds differently
 _ALL_BITS = np.int64(2**63 - 1)
-_ROWS, _OPPOSING, _IMAGINARY, _NEIGHBOURS, _OUTWEIGHED, _REACTING, _WEAKEST = range(7)
+_ROWS, _OPPOSING, _IMAGINARY, _NEIGHBOURS, _OUTWEIGHED, _REACTING = range(6)
+_WEAKEST, _LOOSEST, _STIFFEST = range(6, 9)
 
 
 class Census(NamedTuple):
@@ -44,6 +45,8 @@ class Census(NamedTuple):
     and do not cancel as a solid's do."""
     weakest: float
     """The smallest coupling anywhere, as a share of its row's sum; rounding noise aside."""
+    contrast: float
+    """The largest sum of a row's couplings over the smallest."""
     length: float
     """The mean entries in a row, of any kind."""
 
@@ -55,6 +58,7 @@ def _whole(share: float) -> Any:
 @kernel
 def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
     sums, weakest = registers(_WEAKEST, np.int64(0)), 1.0
+    loosest, stiffest = 1e300, 0.0
     COMPLEX = diagonal.dtype.kind == "c"
     for row in teams(n):
         mine = diagonal[row]
@@ -86,19 +90,24 @@ def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
             if COMPLEX:
                 sums[_IMAGINARY] += _whole(imaginary / total)
             weakest = min(weakest, least / total)
+            loosest, stiffest = min(loosest, total), max(stiffest, total)
     for k in unroll(_WEAKEST):
         if (COMPLEX or k != _IMAGINARY) and (funcs is not None or k != _REACTING):
             tally(found, k, sums[k])
     tally_max(found, _WEAKEST, _ALL_BITS - float_bits(weakest))
+    tally_max(found, _LOOSEST, _ALL_BITS - float_bits(loosest))
+    tally_max(found, _STIFFEST, float_bits(stiffest))
 
 
 def census(A: Matrix, diagonal: Array, funcs: Array) -> Census:
-    rows, found, n = A.readable, counters(_WEAKEST + 1), max(A.rows.total, 1)
+    rows, found, n = A.readable, counters(_STIFFEST + 1), max(A.rows.total, 1)
     funcs = None if funcs is None else A.halo.extend(funcs)
     _count(rows.n_rows, rows, diagonal, funcs, found, length=rows.length)
     numbers = read(found)
     coupled, *sums, reacting = A.comm.sum(numbers[:_WEAKEST]).tolist()
     opposing, imaginary, neighbours, outweighed = (x / _UNIT / max(coupled, 1) for x in sums)
-    weakest = (_ALL_BITS - A.comm.max(numbers[_WEAKEST])).view(np.float64) if coupled else 1.0
+    bits = A.comm.max(numbers[_WEAKEST:])
+    bits[:2] = _ALL_BITS - bits[:2]
+    weakest, loosest, stiffest = bits.view(np.float64).tolist() if coupled else (1.0, 1.0, 1.0)
     means = opposing, imaginary, neighbours, outweighed, reacting / n
-    return Census(*means, float(weakest), A.nnz / n)
+    return Census(*means, weakest, stiffest / loosest, A.nnz / n)

@@ -125,3 +125,9 @@ def circuit(n):
         for span, share in ((3, 0.75), (2, 0.3))
     )
     return shifted(laplacian(links.row, links.col, G + 1j * C, n * n), 1e-3)
+
+
+def chain(n, span):
+    """Resistors in series over so many decades, earthed at one end."""
+    links = np.arange(n - 1)
+    return laplacian(links, links + 1, decades(n - 1, span, 0), n) + diagonal(np.eye(1, n)[0])

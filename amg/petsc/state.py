@@ -107,8 +107,10 @@ class State:
     def follow(self, ksp_type: str) -> None:
         """Until a solve names its KSP, the database has spoken for it."""
         self._tolerant = ksp_type in _TOLERANT
-        M, wanted = self.hierarchy, self._settings.get("precision", self._precision)
-        if M is not None and M.options.precision != wanted:
+        if (M := self.hierarchy) is None:
+            return
+        default = "double" if M._multigrid.levels[0].steep else self._precision
+        if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 
     @property

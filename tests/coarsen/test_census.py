@@ -27,6 +27,8 @@ def test_against_the_definitions(lanes, funcs):
     assert found.opposing == pytest.approx(opposing, abs=1 / 2048)
     assert found.neighbours == pytest.approx((1 / (shares**2).sum(1)).mean(), abs=1 / 2048)
     assert found.weakest == pytest.approx(shares[shares > 0].min(), rel=1e-12)
+    sums = abs(off[coupled]).sum(1)
+    assert found.contrast == pytest.approx(sums.max() / sums.min(), rel=1e-12)
     outweighed = (-off.sum(1) * np.sign(A.diagonal()) - 1e-3 * abs(off).sum(1))[coupled]
     assert found.outweighed == pytest.approx((outweighed > abs(A.diagonal())[coupled]).mean())
     assert found.length == np.count_nonzero(A) / 36
@@ -36,11 +38,11 @@ def test_against_the_definitions(lanes, funcs):
 def test_sign_scale_and_rounding_noise_do_not_matter(lanes, factor):
     A = poisson5(4).toarray()
     A[0, 15] = 1e-17
-    assert counted(factor * A) == pytest.approx((0, 0, 3, 0, 0, 0.25, 65 / 16))
+    assert counted(factor * A) == pytest.approx((0, 0, 3, 0, 0, 0.25, 2, 65 / 16))
 
 
 def test_a_matrix_without_couplings(lanes):
-    assert counted(np.eye(5)) == (0, 0, 0, 0, 0, 1, 1)
+    assert counted(np.eye(5)) == (0, 0, 0, 0, 0, 1, 1, 1)
 
 
 def test_scaled_unknowns_outweigh_diagonals(lanes):

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import spsolve
 from support import assert_close, has_gpu, noise
+from systems import chain
 
 import amg
 from amg.gallery import convection, elasticity, poisson5, poisson7
@@ -80,6 +81,17 @@ def test_the_cycle_is_float32_only_under_a_ksp_that_bears_it(matrix, solver, ite
         r = noise(first.shape[0])
         nonlinear = abs(first @ (r + 1) - first @ r - first @ np.ones_like(r)).max()
         assert (nonlinear < 1e-11) == (precision == "double")
+
+
+def test_contrasts_beyond_float32_get_a_cycle_in_float64(matrix, solver):
+    A = chain(3000, 12)
+    ksp = solver(mat := matrix(A), "-ksp_type cg")
+    x, b = mat.createVecs()
+    x.set(1)
+    mat.mult(x, b)
+    ksp.solve(b, x)
+    assert hierarchy(ksp).options.precision == "double"
+    assert ksp.getConvergedReason() > 0 and ksp.getIterationNumber() < 80
 
 
 @pytest.mark.parametrize("kind", ["baij", "sbaij"])

@@ -5,6 +5,7 @@ from support import host, on, relative_residual
 from systems import (
     KRYLOV,
     central_flow,
+    chain,
     decades,
     diagonal,
     direct,
@@ -245,6 +246,21 @@ def test_where_float32_stalls_float64_goes_on(device):
     result = solve(device, A, b, **options)
     assert "precision='double'" in result.fallbacks[0]
     assert relative_residual(A, result.x, b) <= 1e-3
+
+
+@pytest.mark.parametrize("krylov", ["auto", "gmres"])
+@pytest.mark.parametrize("span", [10, 12])
+def test_contrasts_beyond_float32_get_a_cycle_in_float64(device, either_defaults, span, krylov):
+    A = chain(3000, span)
+    result = solve(device, A, b := A @ noise(3000), krylov=krylov, rtol=1e-10)
+    assert result.iterations < 80 and not result.fallbacks
+    assert relative_residual(A, result.x, b) <= 1e-10
+
+
+def test_penalty_rows_and_tiny_entries_are_no_contrast(device):
+    tiny = sp.diags_array([1e-11, 1e-11], offsets=[-2, 2], shape=(1600, 1600))
+    for other in (penalised(40, 1e20)[0] - tiny, chain(3000, 6)):
+        assert amg.setup(other, device=device).options.precision == "mixed"
 
 
 def test_a_matrix_that_is_inverted_whole_stays_in_double_precision(device):
