@@ -1,6 +1,6 @@
 """The choice of the options that the user left out, from cheap statistics of each level."""
 
-from typing import Any, cast
+from typing import Any
 
 from amg.coarsen.census import Census, census
 from amg.coarsen.greedy import mostly_border
@@ -27,8 +27,7 @@ def for_hierarchy(options: Options, rows: int) -> Any:
         method="classical" if options.near_nullspace is None else "aggregation",
         cycle="v",
         max_levels=25,
-        # An inverse alone has nothing to gain from float32 vectors.
-        precision="double" if rows <= cast(int, options.max_coarse) else "mixed",
+        precision="mixed",
     )
 
 
@@ -54,6 +53,11 @@ def is_steep(fine: Level, balance: Balance) -> bool:
     if balance.largest <= _STEEP * balance.smallest:
         return False
     return census_of(fine).contrast > _STEEP and census_of(fine).weakest < 1 / _STEEP
+
+
+def precision(fine: Level) -> str:
+    """An inverse alone has nothing to gain from float32 vectors."""
+    return "double" if fine.steep or fine.A.rows.total <= fine.options.max_coarse else "mixed"
 
 
 def reacts(fine: Level, given: Options) -> bool:

@@ -53,7 +53,7 @@ class Multigrid:
             rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
             if defaults.reacts(fine, given):
                 fine.options = resolve(defaults.for_reaction(given, rows), rows)
-            if fine.steep and not given.precision:
+            if not given.precision and defaults.precision(fine) == "double":
                 fine.options = replace(fine.options, precision="double")
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance

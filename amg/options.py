@@ -92,8 +92,8 @@ class Options:
     max_coarse: int | None = _option("The most rows that are solved directly.", int, 0, MAX_COARSE)
     precision: Precision | None = _option(
         "mixed runs a float32 cycle under a float64 Krylov method. Left out, it is mixed above"
-        " max_coarse rows unless couplings differ by over 1e8 both within and between rows, and on"
-        " a GPU `M @ r` keeps one vector in double, as CuPy's gmres needs.",
+        " max_coarse rows unless couplings differ by 1e8 to 1e14 both within and between rows, and"
+        " on a GPU `M @ r` keeps one vector in double, as CuPy's gmres needs.",
         Precision,
     )
     block_size: int | None = _option("Interleaved unknowns at each node.", int, 1, 1000)

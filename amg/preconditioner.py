@@ -79,8 +79,10 @@ class Preconditioner:
         idle = self._idle.setdefault(
             (r.shape, r.dtype, transposed, halves, self.device.queue()), []
         )
+        # Asked for by all ranks, since after an error only some may have a program left.
+        side = self.multigrid.operator(transposed)
         while (x := self._replayed(idle, r, out)) is None:
-            k, side = r.shape[1] if r.ndim == 2 else 1, self.multigrid.operator(transposed)
+            k = r.shape[1] if r.ndim == 2 else 1
             wide = (k == 1 or halves) and defaults.wide_vector(self.multigrid.given)
             nullspace = self.nullspace and self.nullspace.of(transposed)
             program = recorded_cycle(side, k, r.dtype, wide, nullspace)

@@ -88,15 +88,8 @@ def with_setting(document: Item, setting: str) -> Item:
     return document.with_entry(keys, parser.parse(text.encode(errors="surrogateescape")))
 
 
-_QUOTED_OR_BLANKS = re.compile(
-    rb"""(?<![^\s,\[{:])(?:"(?:\\.|[^"\\\n])*+"|'(?:''|[^'\n])*+')|[ \t]+"""
-)
-
-
 def _spaced(blanks: re.Match[bytes]) -> bytes:
     """YAML allows tabs beside its punctuation and at the end of a line, but ruamel does not."""
-    if blanks[0][0] in b"\"'":
-        return blanks[0]
     text, (start, end) = blanks.string, blanks.span()
     parts = (start and text[start - 1] in b":,-[{") or text[end : end + 1] in b"#\r\n]}"
     return blanks[0].replace(b"\t", b" ") if parts else blanks[0]
@@ -117,10 +110,10 @@ class _Parser:
 
         if len(text) > MAX_BYTES:
             raise ValueError(f"{self.source}: a run file may have {MAX_BYTES // 1024} KiB at most")
-        text = _QUOTED_OR_BLANKS.sub(_spaced, text)
+        spaced = re.sub(rb"[ \t]+", _spaced, text)
         try:
-            self.check_limits(self.yaml.parse(text))
-            node = self.yaml.compose(text)
+            self.check_limits(self.yaml.parse(spaced))
+            node = self.yaml.compose(text if spaced == text else self.requoted(spaced, text))
             return Item(None, self.source) if node is None else self.item(node, self.source)
         except MarkedYAMLError as error:
             cause = ": ".join(filter(None, (error.context, error.problem)))
@@ -132,6 +125,15 @@ class _Parser:
         except (YAMLError, AssertionError) as error:  # ruamel asserts the version in %YAML
             cause = str(error).partition("\n")[0]
             raise ValueError(f"{self.source}: not YAML in UTF-8: {cause}") from None
+
+    def requoted(self, spaced: bytes, text: bytes) -> str:
+        """`spaced` with all that is in quotation marks as `text` has it."""
+        letters, given = list(spaced.decode()), text.decode()
+        for token in self.yaml.scan(spaced):
+            if getattr(token, "style", None) in ("'", '"'):
+                span = slice(token.start_mark.index, token.end_mark.index)
+                letters[span] = given[span]
+        return "".join(letters)
 
     def check_limits(self, stream: Iterable[Any]) -> None:
         """Measure the document from its events, before anything recurses over it."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from amg import defaults
 from amg.api import setup
 from amg.hierarchy import Hierarchy
 from amg.nullspace import NotNull
@@ -109,13 +110,13 @@ class State:
         self._tolerant = ksp_type in _TOLERANT
         if (M := self.hierarchy) is None:
             return
-        default = "double" if M._multigrid.levels[0].steep else self._precision
+        default = self._precision or defaults.precision(M._multigrid.levels[0])
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 
     @property
-    def _precision(self) -> str:
-        return "mixed" if self._tolerant else "double"
+    def _precision(self) -> str | None:
+        return None if self._tolerant else "double"
 
 
 def _ruled_out(given: dict[str, Any]) -> set[str]:

@@ -59,7 +59,10 @@ class Comm:
         return [item]
 
     def deliver(self, outgoing: dict[int, Any], senders: list[int] | None = None) -> dict[int, Any]:
-        """Send an object to each rank named, and return what came, in the order of the ranks."""
+        """Send an object to each rank named, and return what came, in the order of the ranks.
+
+        What a rank sends to itself need not be copied.
+        """
         return outgoing
 
     def agreeing(self) -> AbstractContextManager[Agreement]:

@@ -218,7 +218,7 @@ def submit(step: Launch | Action) -> None:
 class Program:
     """The steps that a function submits, recorded once, without running them, and then replayed.
 
-    Each run of launches between host actions becomes one CUDA graph or one compiled call.
+    Each run of launches between host actions is fused, into CUDA graphs or one compiled call.
     The function gets a stand-in for an array of each of the types `ports`, which it may only pass
     whole to kernels. A replay is given the arrays themselves, contiguous and of any shape.
     """

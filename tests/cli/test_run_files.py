@@ -163,6 +163,6 @@ def test_damaged_run_files_are_read_or_refused(tmp_path):
 @pytest.mark.parametrize("quote", ['"', "'"])
 def test_a_quoted_name_keeps_its_tabs(tmp_path, quote):
     name = "a,\tb\t#-\t.mtx"
-    text = f"matrix:\t{quote}{name}{quote}\t# it's\nrhs:\tb's\t"
-    (path := tmp_path / "run.yaml").write_text(text)
-    assert document.load(path).plain() == {"matrix": name, "rhs": "b's"}
+    text = f"rhs:\tthé '90s\t# it's\r\nmatrix:\t{quote}{name}\n  c{quote}\t"
+    (path := tmp_path / "run.yaml").write_bytes(text.encode("utf-8-sig"))
+    assert document.load(path).plain() == {"matrix": f"{name} c", "rhs": "thé '90s"}

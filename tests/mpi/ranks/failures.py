@@ -12,7 +12,7 @@ from harness import DEVICE, host, local, main, mine, raises_everywhere, solution
 
 import amg
 from amg.sparse import csr, mpi
-from amg.warp import select
+from amg.warp import Program, select
 
 OPTIONS = {"coarsen": "pmis", "smoother": "chebyshev", "max_coarse": 20}
 S, B, _ = amg.gallery.load("poisson5", 12)
@@ -142,6 +142,21 @@ def check_a_fault_while_another_rank_ends_the_call_before(comm):
         with mock.patch.object(mpi.MpiComm, "_count_failures", lingering):
             A.transpose()
         amg.rap(A, S if culprit else A, A)
+
+
+def check_a_fault_after_the_last_message_of_a_cycle(comm):
+    A = amg.ParCSR.scatter(amg.gallery.convection(6), comm, device=DEVICE)
+    r, replay = mine(A, np.ones(216)), Program.__call__
+    M, expected = amg.setup(A, **OPTIONS), amg.setup(A, **OPTIONS).T @ r
+
+    def failing(*arguments):
+        replay(*arguments)
+        return 1 / comm.rank
+
+    with raises_everywhere(comm, ZeroDivisionError, "division"):
+        with mock.patch.object(Program, "__call__", failing):
+            M.T @ r
+    assert (M.T @ r == expected).all()
 
 
 def check_memory_that_runs_out_anywhere(comm):
