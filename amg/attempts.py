@@ -71,7 +71,7 @@ class Attempts:
         balance = self.side.balance
         checked = self.template.scaled and balance.hides_errors
         trace = balance.dominance if balance.uneven_columns else 1.0
-        template = replace(self.template, checked=checked, trace=trace, penalised=balance.extreme)
+        template = replace(self.template, checked=checked, trace=trace, loosest=balance.loosest)
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):

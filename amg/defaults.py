@@ -4,6 +4,7 @@ from typing import Any
 
 from amg.coarsen.census import Census, census
 from amg.coarsen.greedy import mostly_border
+from amg.coarsen.hubs import is_regular
 from amg.equilibration import Balance, balance_of
 from amg.level import Level
 from amg.options import Options
@@ -11,6 +12,7 @@ from amg.warp import current
 
 _OF_ANY_METHOD = {"block_size", "nullspace", "precision", "cycle", "max_levels", "max_coarse"}
 _STEEP = 1e8
+_OUTWEIGHED = 0.15
 
 
 def large_coarsest(rows: int) -> int:
@@ -83,10 +85,24 @@ def rescale_sweeps(level: Level) -> int:
     if given.rescale_sweeps is not None:
         return given.rescale_sweeps
     formula = given.interp or given.aggressive_interp or given.method == "air"
-    if formula or level.traits or not suits or census_of(level).outweighed <= 0.15:
+    if formula or level.traits or not suits or census_of(level).outweighed <= _OUTWEIGHED:
         return 0
     balance = balance_of(level.A, level.norms)
     return 0 if balance.mixed_signs or balance.zero_diagonal else 24
+
+
+def doubts_the_rows(fine: Level) -> bool:
+    """Whether constants are far from smooth for a nonsymmetric A, and the interpolation is open."""
+    given = fine.options
+    is_open = given.method == "classical" and not (given.interp or given.aggressive_interp)
+    suits = fine.symmetry == "general" and not fine.traits
+    # Only meshes gain. The rows of a random graph differ more, and its coarse levels would fill.
+    return is_open and suits and census_of(fine).outweighed > _OUTWEIGHED and is_regular(fine.A, 2)
+
+
+def prefers_the_adjoint(fine: Level, adjoint: Level) -> bool:
+    better = census_of(adjoint).outweighed < census_of(fine).outweighed / 4
+    return better and is_regular(adjoint.A, 2)
 
 
 def for_coarsening(level: Level, hubs: bool) -> Any:
@@ -96,14 +112,16 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     # Couplings of the wrong sign in short rows are the mark of an anisotropy that the grid does
     # not follow. Multipass is poor there, and ordinary coarsening of short rows is cheap.
     skewed = opposing > 0.08 and found.length <= 16
-    # Their share is greatest where it nearly does. Coarse levels are then as anisotropic.
-    aligned = skewed and opposing > 0.23
+    # Where it nearly does, if only in a part of the mesh, coarse levels are as anisotropic.
+    aligned = skewed and (opposing > 0.23 if level.symmetry == "general" else found.stretched > 0.2)
     # With few neighbours, multipass is nearly piecewise constant and two stages cost little.
     two_stage = not on_cpu and found.neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
-    given = level.options
-    aggressive = given.aggressive_interp or given.aggressive_paths or not (skewed or given.interp)
+    # Lumping keeps the sums of rows, not of columns; and multipass is poor on an adjoint.
+    given, lumps = level.options, lumps and not level.conservative
+    ordinary = skewed or given.interp or level.conservative
+    aggressive = given.aggressive_interp or given.aggressive_paths or not ordinary
     coarsen = "pmis"
     # A sweep gains by regular coarse points, which the long rows of a coarse level no longer give.
     irregular = level.depth and not skewed and level.A.nnz > 12 * level.A.rows.total

@@ -1,5 +1,6 @@
 """The units of a matrix's rows and columns: how far they lie apart, and how to even them out."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,8 @@ class Balance(NamedTuple):
     zero_diagonal: bool
     """Whether a row that may hold entries has none on the diagonal."""
     mixed_signs: bool
+    pinned: bool
+    """Whether the largest row is all but diagonal, as that of a penalty is."""
 
     @property
     def uneven_rows(self) -> bool:
@@ -49,6 +52,11 @@ class Balance(NamedTuple):
     @property
     def extreme(self) -> bool:
         return self.largest > 1e10 * self.smallest
+
+    @property
+    def loosest(self) -> float:
+        """The most that a row-scaled residual may keep, if a few rows make up the plain one."""
+        return math.inf if not self.extreme else 1e-7 if self.pinned else 1e-6
 
     @property
     def uneven_columns(self) -> bool:
@@ -65,7 +73,7 @@ class Balance(NamedTuple):
 @kernel
 def _find_balance(n: int, A: Csr, norms: RowNorms, found: Array) -> None:
     low: Any = int64(0)
-    high, weak, zero, positive, negative = low, low, 0, 0, 0
+    high, weak, pinned, zero, positive, negative = low, low, low, 0, 0, 0
     for i in teams(n):
         diagonal, d = norms.diagonal[i], float64(abs(norms.d[i]))
         if diagonal != 0 or A.stop[i] > A.start[i]:
@@ -75,6 +83,7 @@ def _find_balance(n: int, A: Csr, norms: RowNorms, found: Array) -> None:
                 weak = max(weak, _ALL_BITS - float_bits(float64(abs(diagonal)) / d))
             else:
                 zero = 1
+            pinned = max(pinned, bits) if abs(diagonal) > 0.999 * d else pinned
             positive = 1 if real(diagonal) > 0 else positive
             negative = 1 if real(diagonal) < 0 else negative
     tally_max(found, 0, low)
@@ -83,16 +92,18 @@ def _find_balance(n: int, A: Csr, norms: RowNorms, found: Array) -> None:
     tally_max(found, 3, zero)
     tally_max(found, 4, positive)
     tally_max(found, 5, negative)
+    tally_max(found, 6, pinned)
 
 
 def balance_of(A: Matrix, norms: RowNorms) -> Balance:
     """One pass over the norms; empty rows do not count."""
-    found = counters(6)
+    found = counters(7)
     _find_balance(norms.d.size, A.local, norms, found)
-    low, weak, high, zero, positive, negative = A.comm.max(read(found))
+    low, weak, high, zero, positive, negative, pinned = A.comm.max(read(found))
     sizes = np.array([_ALL_BITS - low, high, _ALL_BITS - weak]).view(np.float64)
     smallest, largest, dominance = np.where([low, high, weak], sizes, 1.0).tolist()
-    return Balance(smallest, largest, dominance, bool(zero), bool(positive and negative))
+    flags = bool(zero), bool(positive and negative), bool(pinned == high)
+    return Balance(smallest, largest, dominance, *flags)
 
 
 def check_range(balance: Balance, precision: str) -> None:

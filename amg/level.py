@@ -35,6 +35,8 @@ class Level:
     """The `Census` of the finest level, once the defaults have asked for it."""
     regular: bool = False
     """Whether the finest level is known to be a mesh, so that no level has hubs."""
+    conservative: bool = False
+    """Whether P and R come from A's adjoint, on all levels."""
     steep: bool = False
     """Whether the finest level has contrasts that are too large for a float32 cycle."""
     seconds: float = 0.0

@@ -2,8 +2,9 @@
 
 import time
 
+from amg.conservative import adjoint_of, adjoint_transfer
 from amg.defaults import rescale_sweeps
-from amg.level import Level
+from amg.level import Level, Transfer
 from amg.methods import METHODS
 from amg.rescaling import rescaled_transfer
 from amg.sparse.algebra import moved, moved_vector, triple_product
@@ -17,12 +18,21 @@ ROWS_A_RANK = 500
 """A level that has fewer moves onto fewer ranks. A higher bound would move large P and R too."""
 
 
+def _transfer(level: Level) -> Transfer:
+    """P and R, from A or from a kindred matrix for which constants are smooth."""
+    method = METHODS[level.options.method]
+    if sweeps := rescale_sweeps(level):
+        return rescaled_transfer(level, method, sweeps)
+    if adjoint := adjoint_of(level):
+        return adjoint_transfer(level, adjoint, method)
+    return method(level)
+
+
 def build_levels(level: Level) -> list[Level]:
     levels, options = [level], level.options
     while level.A.rows.total > options.max_coarse and len(levels) < options.max_levels:
         start = time.perf_counter()
-        method, sweeps = METHODS[options.method], rescale_sweeps(level)
-        transfer = rescaled_transfer(level, method, sweeps) if sweeps else method(level)
+        transfer = _transfer(level)
         if not 0 < transfer.P.columns.total <= STALLED * level.A.rows.total:
             break
         with phase("galerkin"):
@@ -41,7 +51,11 @@ def build_levels(level: Level) -> list[Level]:
         A = moved(A, ranks, ranks)
         level.seconds = time.perf_counter() - start
         norms = row_norms(A.local)
-        known = {"census": level.census, "regular": level.regular}
+        known = {
+            "census": level.census,
+            "regular": level.regular,
+            "conservative": level.conservative,
+        }
         level = Level(A, norms, level.symmetry, len(levels), options, traits, **known)
         levels.append(level)
     return levels

@@ -24,8 +24,8 @@ from amg.warp import (
 
 _UNIT = 1024  # shares are summed as whole numbers, which no partition rounds differently
 _ALL_BITS = np.int64(2**63 - 1)
-_ROWS, _OPPOSING, _IMAGINARY, _NEIGHBOURS, _OUTWEIGHED, _REACTING = range(6)
-_WEAKEST, _LOOSEST, _STIFFEST = range(6, 9)
+_ROWS, _OPPOSING, _IMAGINARY, _NEIGHBOURS, _OUTWEIGHED, _STRETCHED, _REACTING = range(7)
+_WEAKEST, _LOOSEST, _STIFFEST = range(7, 10)
 
 
 class Census(NamedTuple):
@@ -40,6 +40,8 @@ class Census(NamedTuple):
     """The mean number of couplings that count: the square of their sum over that of squares."""
     outweighed: float
     """The share of rows whose couplings add up to more than the diagonal takes back."""
+    stretched: float
+    """The share of rows whose `opposing` is over 0.23; a long bilinear element has a quarter."""
     reacting: float
     """The share of all rows whose couplings to other kinds are a fifth of the diagonal or more,
     and do not cancel as a solid's do."""
@@ -87,6 +89,7 @@ def _count(n: int, A: Any, diagonal: Array, funcs: Array, found: Array) -> None:
             sums[_OPPOSING] += _whole(opposing / total)
             sums[_NEIGHBOURS] += _whole(total / squares * total)
             sums[_OUTWEIGHED] += _UNIT if 0.999 * total - 2 * opposing > abs(mine) else 0
+            sums[_STRETCHED] += _UNIT if opposing > 0.23 * total else 0
             if COMPLEX:
                 sums[_IMAGINARY] += _whole(imaginary / total)
             weakest = min(weakest, least / total)
@@ -105,9 +108,8 @@ def census(A: Matrix, diagonal: Array, funcs: Array) -> Census:
     _count(rows.n_rows, rows, diagonal, funcs, found, length=rows.length)
     numbers = read(found)
     coupled, *sums, reacting = A.comm.sum(numbers[:_WEAKEST]).tolist()
-    opposing, imaginary, neighbours, outweighed = (x / _UNIT / max(coupled, 1) for x in sums)
     bits = A.comm.max(numbers[_WEAKEST:])
     bits[:2] = _ALL_BITS - bits[:2]
     weakest, loosest, stiffest = bits.view(np.float64).tolist() if coupled else (1.0, 1.0, 1.0)
-    means = opposing, imaginary, neighbours, outweighed, reacting / n
-    return Census(*means, weakest, stiffest / loosest, A.nnz / n)
+    means = *(x / _UNIT / max(coupled, 1) for x in sums), reacting / n
+    return Census._make([*means, weakest, stiffest / loosest, A.nnz / n])

@@ -74,9 +74,9 @@ def _longest(A: Matrix) -> int:
     return A.comm.max(int(known))
 
 
-def is_regular(A: Matrix) -> bool:
+def is_regular(A: Matrix, spare: int = 10) -> bool:
     """Whether the rows are as alike as those of a mesh, in whose coarsening no hub arises."""
-    return _longest(A) <= 10 + 2 * A.nnz // max(A.rows.total, 1)
+    return _longest(A) <= spare + 2 * A.nnz // max(A.rows.total, 1)
 
 
 def find_hubs(A: Matrix) -> Hubs:

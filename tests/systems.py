@@ -131,3 +131,22 @@ def chain(n, span):
     """Resistors in series over so many decades, earthed at one end."""
     links = np.arange(n - 1)
     return laplacian(links, links + 1, decades(n - 1, span, 0), n) + diagonal(np.eye(1, n)[0])
+
+
+def random_walk(n, spread):
+    """The balance equations of a walk on a grid, with one state given; columns sum to zero."""
+    W = sp.csr_array(diagonal(np.full(n * n, 4.0)) - amg.gallery.poisson5(n))
+    W.eliminate_zeros()
+    W.data = np.exp(spread * np.random.default_rng(0).standard_normal(W.nnz))
+    Q = sp.csr_array(sp.eye_array(n * n) - diagonal(1 / W.sum(1)) @ W)
+    return sp.csr_array(Q.T)[1:, 1:], -Q[[0], 1:].toarray().ravel()
+
+
+def graded(n):
+    """Bilinear elements whose sides grow over four decades along each axis."""
+    h = np.diff(np.geomspace(1e-4, 1, n + 2))
+    K, M = (
+        sp.diags_array([off[1:-1], own[1:] + own[:-1], off[1:-1]], offsets=[-1, 0, 1])
+        for own, off in ((1 / h, -1 / h), (h / 3, h / 6))
+    )
+    return sp.csr_array(sp.kron(K, M) + sp.kron(M, K))

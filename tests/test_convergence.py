@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 from support import on, relative_residual
-from systems import faulted
+from systems import direct, error, faulted, graded, laplacian, noise, random_walk, shifted, solve
 
 import amg
 from amg import gallery
@@ -134,3 +134,24 @@ def test_pmis_and_chebyshev_in_a_fast_flow(device, either_defaults):
     options = {"coarsen": "pmis", "smoother": "chebyshev"}
     flows = [gallery.convection(n, peclet=1000) for n in (12, 24)]
     check([iterations(device, A, **options) for A in flows], (13, 16))
+
+
+def test_default_dropping_keeps_the_cycle_of_a_random_graph_definite(device, either_defaults):
+    n, rng = 34_000, np.random.default_rng(0)
+    A = shifted(laplacian(*rng.integers(n, size=(2, 10 * n)), np.ones(10 * n), n), 1e-3)
+    assert amg.setup(A, device=device).options.drop_tolerance > 0
+    check(iterations(device, A), 12)
+
+
+def test_a_mesh_that_is_stretched_only_in_parts(device, either_defaults):
+    check([iterations(device, graded(n)) for n in (100, 300)], (18, 22))
+
+
+def test_a_matrix_whose_columns_sum_to_zero(device, either_defaults):
+    results = [solve(device, *random_walk(n, 0.3), fallback=False) for n in (50, 200)]
+    check([result.iterations for result in results], (11, 16))
+    A, b = random_walk(100, 1.0)
+    assert error(solve(device, A, b).x, direct(A, b)) < 1e-6
+    M, b = amg.setup(A * (1 + 0.1j), device=device), noise(b.size)
+    M.update(2 * A)
+    assert error(M.solve(b, transpose=True, rtol=1e-6).x, direct(2 * A.T, b)) < 1e-4

@@ -36,8 +36,8 @@ class Job:
     """Takes the null space out of x."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
-    penalised: bool = False
-    """Whether a few rows are all of the plain norm, so that only the scaled one sees the rest."""
+    loosest: float = np.inf
+    """A cap on the row-scaled tolerance, unless the plain one is looser."""
     trace: float = 1.0
     """The least share that an unknown has in its own row, where that is small."""
     residuals: list[np.ndarray] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Job:
         # A tolerance of zero is kept as one that only an exact x meets, so that it has ratios.
         self.tolerances = np.fmax(max(self.rtol, 1e-40), self.atol / b_norms[0])
         self.b_norms, self.bounds = b_norms, b_norms * self.tolerances
-        slack = np.clip(1e-6 / self.tolerances, 1, SCALED_SLACK) if self.penalised else SCALED_SLACK
+        slack = np.clip(self.loosest / self.tolerances, 1, SCALED_SLACK)
         self.bounds[1] *= slack if self.scaled else np.inf
         self.bounds[:, b_norms[0] == 0] = np.inf
 

@@ -8,30 +8,39 @@ from amg.sparse.matrix import Matrix
 from amg.sparse.selection import Picks, select, sift, submatrix
 from amg.warp import Array, cast, current, empty, kernel, lanes, leader, team_sum, teams
 
+_MOST = 0.5
+"""The share of its diagonal that a row may lump. In a long row, all entries can be small."""
+
 
 @kernel
-def _diagonal(n: int, A: Csr, diagonal: Array) -> None:
+def _find_bounds(n: int, A: Csr, tolerance: float, bounds: Array) -> None:
     for row in teams(n):
-        found = cast(diagonal, 0)
+        found = 0.0
         for k in lanes(A.start[row], A.stop[row]):
             if A.cols[k] == row:
-                found = A.vals[k]
-        found = team_sum(found)
+                found = abs(A.vals[k])
+        diagonal, length = team_sum(found), A.stop[row] - A.start[row]
+        bound = tolerance * diagonal
+        if tolerance * length > _MOST:
+            lumped = 0.0
+            for _, a in A.entries(row):
+                lumped += abs(a) if abs(a) < bound else 0.0
+            if team_sum(lumped) > _MOST * diagonal:
+                bound = _MOST * diagonal / length
         if leader():
-            diagonal[row] = found
+            bounds[row] = bound * (1 - 3.1e-9)
 
 
 class _Large(NamedTuple):
     A: Csr
-    diagonal: Array
-    tolerance: float
+    bounds: Array
     funcs: Array
 
     def picks(self, row: int) -> Picks:
-        zero = cast(self.diagonal, 0)
-        lumped, mine = zero, abs(self.diagonal[row])
+        zero = cast(self.A.vals, 0)
+        lumped, mine = zero, self.bounds[row]
         for j, a, live in self.A.steps(row):
-            small = abs(a) < self.tolerance * min(mine, abs(self.diagonal[j]))
+            small = abs(a) < min(mine, self.bounds[j])
             if self.funcs is not None:
                 small &= self.funcs[j] == self.funcs[row]
             lumped += a if live & (small | (j == row)) else zero
@@ -43,18 +52,19 @@ class _Large(NamedTuple):
 def without_small_entries(A: Matrix, tolerance: float, funcs: Array = None) -> Matrix:
     """Drop a_ij below `tolerance` times the smaller of |a_ii| and |a_jj|, among unknowns of a kind.
 
-    The bound is symmetric in i and j, and lies just off the round number, so that a_ij and a_ji of
-    a symmetric matrix go together although rounding parts them.
+    The bound is lower in a row that would lose too much. It is symmetric in i and j, and lies just
+    off the round number, so that a_ij and a_ji of a symmetric matrix go together although rounding
+    parts them.
     """
     local = A.local
     # A large level is read many times, so on a GPU it pays to close the gaps between its rows.
     packs = current().warp > 1 and local.n_rows > 2**17
     if not tolerance:
         return A.holding(submatrix(local)) if packs else A
-    diagonal = empty(local.n_cols, A.dtype)
-    _diagonal(local.n_rows, local, diagonal, length=local.length)
-    A.halo.update(diagonal)
+    bounds = empty(local.n_cols, float)
+    _find_bounds(local.n_rows, local, float(tolerance), bounds, length=local.length)
+    A.halo.update(bounds)
     funcs = None if funcs is None else A.halo.extend(funcs)
-    rule = _Large(local, diagonal, tolerance * (1 - 3.1e-9), funcs)
+    rule = _Large(local, bounds, funcs)
     build = partial(select, rule, local.n_rows) if packs else partial(sift, rule, local)
     return A.holding(build(local.n_cols, A.dtype, local.length)).without_idle_ghosts()

@@ -21,10 +21,11 @@ def test_against_the_definitions(lanes, funcs):
     off = textbook.off_diagonal(textbook.alike(A, funcs))
     coupled = off.any(1)
     shares = np.abs(off[coupled]) / np.abs(off[coupled]).sum(1, keepdims=True)
-    opposing = (shares * (off * A.diagonal()[:, None] > 0)[coupled]).sum(1).mean()
+    opposing = (shares * (off * A.diagonal()[:, None] > 0)[coupled]).sum(1)
     found = counted(A, funcs)
     # Means are summed in steps of 1/1024.
-    assert found.opposing == pytest.approx(opposing, abs=1 / 2048)
+    assert found.opposing == pytest.approx(opposing.mean(), abs=1 / 2048)
+    assert found.stretched == pytest.approx((opposing > 0.23).mean())
     assert found.neighbours == pytest.approx((1 / (shares**2).sum(1)).mean(), abs=1 / 2048)
     assert found.weakest == pytest.approx(shares[shares > 0].min(), rel=1e-12)
     sums = abs(off[coupled]).sum(1)
@@ -38,11 +39,11 @@ def test_against_the_definitions(lanes, funcs):
 def test_sign_scale_and_rounding_noise_do_not_matter(lanes, factor):
     A = poisson5(4).toarray()
     A[0, 15] = 1e-17
-    assert counted(factor * A) == pytest.approx((0, 0, 3, 0, 0, 0.25, 2, 65 / 16))
+    assert counted(factor * A) == pytest.approx((0, 0, 3, 0, 0, 0, 0.25, 2, 65 / 16))
 
 
 def test_a_matrix_without_couplings(lanes):
-    assert counted(np.eye(5)) == (0, 0, 0, 0, 0, 1, 1, 1)
+    assert counted(np.eye(5)) == (0, 0, 0, 0, 0, 0, 1, 1, 1)
 
 
 def test_scaled_unknowns_outweigh_diagonals(lanes):

@@ -23,6 +23,12 @@ import amg
 from amg.gallery import convection, elasticity, poisson5
 
 
+@pytest.mark.slow
+def test_a_penalty_at_the_end_of_a_long_chain(device):
+    held = 1e20 * np.eye(1, 10**6)[0]
+    assert error(solve(device, chain(10**6, 0) + diagonal(held), held).x, np.ones(10**6)) < 1e-4
+
+
 @pytest.mark.parametrize("krylov", KRYLOV)
 @pytest.mark.parametrize("penalty", [1e8, 1e15, 1e30])
 @pytest.mark.parametrize("value", [0.0, 1.0])

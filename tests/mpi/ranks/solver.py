@@ -16,7 +16,7 @@ from harness import (
     solution_error,
     whole,
 )
-from systems import circuit, reaction, rescaled
+from systems import circuit, random_walk, reaction, rescaled
 
 import amg
 from amg import controls, levels, options
@@ -155,6 +155,14 @@ def check_null_spaces(comm):
         for empty in (None, 0):
             x = solves(S, comm, empty, nullspace=nullspace, **PLAIN)
             assert abs(x.mean()) < 1e-12
+
+
+def check_a_conservative_matrix_is_coarsened_by_its_adjoint(comm):
+    S, _ = random_walk(16, 0.3)
+    ours, adjoint = amg.setup(spread(S, comm, 1), **PLAIN), local(sp.csr_array(S.T))
+    alone = amg.setup(adjoint, **PLAIN | {"aggressive_levels": ours.options.aggressive_levels})
+    assert abs(ours.levels[1].A.gather() - host(alone.levels[1].A).T).max() < 1e-12
+    solves(S, comm, 1, **PLAIN)
 
 
 def check_fallbacks(comm):
