@@ -62,6 +62,15 @@ def precision(fine: Level) -> str:
     return "double" if fine.steep or fine.A.rows.total <= fine.options.max_coarse else "mixed"
 
 
+def is_dominant(balance: Balance, given: Options) -> bool:
+    """Whether smoothing alone solves A in less time than a setup takes, and all is open.
+
+    That holds if no row's couplings exceed 0.9 of its diagonal, as in a short time step.
+    """
+    is_open = given.given().keys() <= {"block_size", "nullspace", "precision"}
+    return is_open and balance.dominance > 1 / 1.9 and not balance.zero_diagonal
+
+
 def reacts(fine: Level, given: Options) -> bool:
     """Whether the unknowns of a node turn into each other, and the method is open."""
     is_open = given.given().keys() <= _OF_ANY_METHOD and 1 < (given.block_size or 1) <= 8
@@ -120,7 +129,9 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
     # Lumping keeps the sums of rows, not of columns; and multipass is poor on an adjoint.
     given, lumps = level.options, lumps and not level.conservative
-    ordinary = skewed or given.interp or level.conservative
+    # So it is on trees and chains, whose ordinary coarse levels stay sparse.
+    thin = found.length < 4 and found.neighbours < 2.6 and level.A.rows.total > 2**15
+    ordinary = skewed or thin or given.interp or level.conservative
     aggressive = given.aggressive_interp or given.aggressive_paths or not ordinary
     coarsen = "pmis"
     # A sweep gains by regular coarse points, which the long rows of a coarse level no longer give.

@@ -16,6 +16,7 @@ from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioner import Preconditioner
 from amg.result import ConvergenceError, Result
+from amg.sparse.canonical import without_zeros
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
@@ -95,7 +96,11 @@ class Hierarchy(CycleOperator):
         with self._comm.guarded(), self._device.active():
             fine, dtype = with_values(old.levels[0], self._pattern, A_next)
             nullspace = self._nullspace and self._nullspace.checked(fine, dtype)
-            new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
+            if len(old.levels) > 1:
+                new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
+            else:  # there is no coarsening to keep, and the new values may need some
+                A = fine.A.holding(without_zeros(fine.A.local))
+                new = Multigrid.build(finest_level(A, old.given, fine.traits, dtype), old.given)
         self._plans = plans
         self._use(new, nullspace, dtype)
 

@@ -51,7 +51,9 @@ class Multigrid:
         check_range(balance, fine.options.precision)
         if not coarsen:
             rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
-            if defaults.reacts(fine, given):
+            if defaults.is_dominant(balance, given):
+                fine.options = replace(fine.options, max_levels=1)
+            elif defaults.reacts(fine, given):
                 fine.options = resolve(defaults.for_reaction(given, rows), rows)
             if not given.precision and defaults.precision(fine) == "double":
                 fine.options = replace(fine.options, precision="double")

@@ -6,7 +6,18 @@ import functools
 import numpy as np
 import pytest
 from support import on, relative_residual
-from systems import direct, error, faulted, graded, laplacian, noise, random_walk, shifted, solve
+from systems import (
+    diagonal,
+    direct,
+    error,
+    faulted,
+    graded,
+    laplacian,
+    noise,
+    random_walk,
+    shifted,
+    solve,
+)
 
 import amg
 from amg import gallery
@@ -155,3 +166,23 @@ def test_a_matrix_whose_columns_sum_to_zero(device, either_defaults):
     M, b = amg.setup(A * (1 + 0.1j), device=device), noise(b.size)
     M.update(2 * A)
     assert error(M.solve(b, transpose=True, rtol=1e-6).x, direct(2 * A.T, b)) < 1e-4
+
+
+def test_a_tree(device, either_defaults):
+    """Each node hangs on an earlier one, and the early ones become hubs."""
+    nodes = np.arange(1, 40_000)
+    parents = (nodes * noise(nodes.size) ** 2).astype(int)
+    A = shifted(laplacian(nodes, parents, np.ones(nodes.size), 40_000), 1e-4)
+    check(iterations(device, A), 38)
+
+
+@pytest.mark.parametrize("A", [poisson5(60), gallery.convection(15)], ids=["cg", "bicgstab"])
+def test_a_dominant_diagonal_is_only_smoothed_while_it_lasts(device, either_defaults, A):
+    short_step, b = A + diagonal(0.12 * A.diagonal()), on(device, noise(A.shape[0]))
+    M = amg.setup(on(device, short_step))
+    assert len(M.levels) == 1
+    check(M.solve(b, fallback=False).iterations, 20)
+    for factor in (1, 2):
+        M.update(on(device, factor * A))
+        assert len(M.levels) > 1
+        assert M.solve(b).iterations == amg.solve(on(device, A), b).iterations
