@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from amg.options import Options
 from amg.sparse.matrix import Matrix
-from amg.sparse.survey import RowNorms, Symmetry
+from amg.sparse.survey import RowNorms, Symmetry, row_norms
 from amg.warp import Array
 
 
@@ -41,6 +41,13 @@ class Level:
     """Whether the finest level has contrasts that are too large for a float32 cycle."""
     seconds: float = 0.0
     """What making the next level took, without waiting for a GPU's last kernel."""
+
+    def below(self, A: Matrix, options: Options, traits: dict[str, Array]) -> "Level":
+        """The next level, which inherits what has been learnt of the finest."""
+        level = Level(A, row_norms(A.local), self.symmetry, self.depth + 1, options, traits)
+        level.census, level.regular = self.census, self.regular
+        level.conservative = self.conservative
+        return level
 
 
 class Transfer(NamedTuple):

@@ -9,7 +9,6 @@ from amg.methods import METHODS
 from amg.rescaling import rescaled_transfer
 from amg.sparse.algebra import moved, moved_vector, triple_product
 from amg.sparse.dropping import without_small_entries
-from amg.sparse.survey import row_norms
 from amg.warp import phase
 
 STALLED = 0.9
@@ -50,12 +49,5 @@ def build_levels(level: Level) -> list[Level]:
         traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
         A = moved(A, ranks, ranks)
         level.seconds = time.perf_counter() - start
-        norms = row_norms(A.local)
-        known = {
-            "census": level.census,
-            "regular": level.regular,
-            "conservative": level.conservative,
-        }
-        level = Level(A, norms, level.symmetry, len(levels), options, traits, **known)
-        levels.append(level)
+        levels.append(level := level.below(A, options, traits))
     return levels

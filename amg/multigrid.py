@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from amg import defaults, stability
-from amg.equilibration import balance_of, check_range, equilibrated
+from amg.equilibration import Balance, balance_of, check_range, equilibrated
 from amg.level import Level
 from amg.levels import build_levels
 from amg.methods import resolve
@@ -30,6 +30,17 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
     return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, kept=kept)
 
 
+def _suit_options(fine: Level, given: Options, balance: Balance) -> None:
+    """The defaults of the whole hierarchy that depend on the matrix's numbers."""
+    rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
+    if defaults.is_dominant(balance, given):
+        fine.options = replace(fine.options, max_levels=1)
+    elif defaults.reacts(fine, given):
+        fine.options = resolve(defaults.for_reaction(given, rows), rows)
+    if not given.precision and defaults.precision(fine) == "double":
+        fine.options = replace(fine.options, precision="double")
+
+
 class Multigrid:
     """`given` are the user's options, which no fallback may replace."""
 
@@ -50,13 +61,7 @@ class Multigrid:
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
         if not coarsen:
-            rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
-            if defaults.is_dominant(balance, given):
-                fine.options = replace(fine.options, max_levels=1)
-            elif defaults.reacts(fine, given):
-                fine.options = resolve(defaults.for_reaction(given, rows), rows)
-            if not given.precision and defaults.precision(fine) == "double":
-                fine.options = replace(fine.options, precision="double")
+            _suit_options(fine, given, balance)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)
