@@ -35,4 +35,4 @@ def solve(A: Any, b: Any, x0: Any = None, *, device: str | None = None, **keywor
         arguments = {name: keywords.pop(name) for name in controls.NAMES if name in keywords}
         Controls(**arguments)  # refused before the setup is paid for
         checked = Options(**keywords)
-    return Hierarchy(A, checked, device, copy=False).solve(b, x0, **arguments)
+    return Hierarchy(A, checked, device, once=True).solve(b, x0, **arguments)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amg.coarsen.census import Census, census
+from amg.coarsen.census import Census, census, one_sidedness
 from amg.coarsen.greedy import mostly_border
 from amg.coarsen.hubs import is_regular
 from amg.equilibration import Balance, balance_of
@@ -110,8 +110,9 @@ def doubts_the_rows(fine: Level) -> bool:
 
 
 def prefers_the_adjoint(fine: Level, adjoint: Level) -> bool:
+    """Not in a fast flow, where it would have points interpolated from downstream."""
     better = census_of(adjoint).outweighed < census_of(fine).outweighed / 4
-    return better and is_regular(adjoint.A, 2)
+    return better and is_regular(adjoint.A, 2) and one_sidedness(fine.A, adjoint.A) < 0.45
 
 
 def for_coarsening(level: Level, hubs: bool) -> Any:
@@ -127,11 +128,11 @@ def for_coarsening(level: Level, hubs: bool) -> Any:
     two_stage = not on_cpu and found.neighbours < 4.5 and level.A.rows.total > 2**19
     # Lumping a coupling that is weak on the finest level can cut a region loose.
     lumps = weakest > 0.006 and not skewed and level.A.rows.total > 2**15
-    # Lumping keeps the sums of rows, not of columns; and multipass is poor on an adjoint.
-    given, lumps = level.options, lumps and not level.conservative
-    # So it is on trees and chains, whose ordinary coarse levels stay sparse.
-    thin = found.length < 4 and found.neighbours < 2.6 and level.A.rows.total > 2**15
-    ordinary = skewed or thin or given.interp or level.conservative
+    lumps &= not level.conservative  # it would spoil the sums of the columns
+    # Multipass is poor on trees and chains too, and on an adjoint with few neighbours.
+    thin = found.length < 3.5 and found.neighbours < 2.6 and level.A.rows.total > 2**15
+    given = level.options
+    ordinary = skewed or thin or given.interp or (level.conservative and found.neighbours < 4.5)
     aggressive = given.aggressive_interp or given.aggressive_paths or not ordinary
     coarsen = "pmis"
     # A sweep gains by regular coarse points, which the long rows of a coarse level no longer give.

@@ -16,7 +16,6 @@ from amg.operands import comm_of, comparable, device_for, take_matrix
 from amg.options import Options
 from amg.preconditioner import Preconditioner
 from amg.result import ConvergenceError, Result
-from amg.sparse.canonical import without_zeros
 from amg.sparse.memory import explained
 from amg.summary import html_summary, summary
 from amg.traits import take_traits
@@ -31,19 +30,20 @@ class Hierarchy(CycleOperator):
     `M @ r` is one fixed linear cycle, for SciPy's and CuPy's Krylov solvers alike.
     """
 
-    def __init__(self, A: Any, options: Options, device: Any = None, copy: bool = True) -> None:
+    def __init__(self, A: Any, options: Options, device: Any = None, once: bool = False) -> None:
+        """`once` says that it serves one solve, during which A does not change."""
         self._device, self._comm, self._export = device_for(A, device), comm_of(A), exporter(A)
         with self._comm.agreeing() as agreement:
             agreement.same = comparable(vars(options), self._comm)
         with self._comm.guarded(), self._device.active():
             with phase("checks"):
-                operand = take_matrix(A, copy)
+                operand = take_matrix(A, copy=not once)
             if operand.block_size and options.dof_func is None:
                 options = options.filled(block_size=operand.block_size)
             traits = take_traits(operand.matrix, options)
             fine = finest_level(operand.matrix, options, traits, operand.dtype)
             nullspace = take_nullspace(fine, options.nullspace, operand.dtype)
-            self._use(Multigrid.build(fine, options), nullspace, operand.dtype)
+            self._use(Multigrid.build(fine, options, once=once), nullspace, operand.dtype)
         self._pattern = operand.matrix.holding(operand.stored.graph)
         self._plans: dict[int, Galerkin] = {}
         super().__init__(operand.dtype, (operand.matrix.rows.owned,) * 2)
@@ -96,11 +96,7 @@ class Hierarchy(CycleOperator):
         with self._comm.guarded(), self._device.active():
             fine, dtype = with_values(old.levels[0], self._pattern, A_next)
             nullspace = self._nullspace and self._nullspace.checked(fine, dtype)
-            if len(old.levels) > 1:
-                new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
-            else:  # there is no coarsening to keep, and the new values may need some
-                A = fine.A.holding(without_zeros(fine.A.local))
-                new = Multigrid.build(finest_level(A, old.given, fine.traits, dtype), old.given)
+            new = Multigrid.build(fine, old.given, lambda: updated(old.levels, fine, plans))
         self._plans = plans
         self._use(new, nullspace, dtype)
 

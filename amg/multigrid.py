@@ -30,10 +30,10 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
     return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, kept=kept)
 
 
-def _suit_options(fine: Level, given: Options, balance: Balance) -> None:
+def _suit_options(fine: Level, given: Options, balance: Balance, once: bool) -> None:
     """The defaults of the whole hierarchy that depend on the matrix's numbers."""
     rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
-    if defaults.is_dominant(balance, given):
+    if once and defaults.is_dominant(balance, given):
         fine.options = replace(fine.options, max_levels=1)
     elif defaults.reacts(fine, given):
         fine.options = resolve(defaults.for_reaction(given, rows), rows)
@@ -54,14 +54,18 @@ class Multigrid:
 
     @classmethod
     def build(
-        cls, fine: Level, given: Options, coarsen: Callable[[], list[Level]] | None = None
+        cls,
+        fine: Level,
+        given: Options,
+        coarsen: Callable[[], list[Level]] | None = None,
+        once: bool = False,
     ) -> Multigrid:
-        """`coarsen` gives the levels, if they are not to be built anew."""
+        """`coarsen` gives the levels, if they are not to be built anew. `once` is for one solve."""
         with phase("survey"):
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
         if not coarsen:
-            _suit_options(fine, given, balance)
+            _suit_options(fine, given, balance, once)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
+from amg.sparse.partition import Numbering
 from amg.warp import (
     Array,
     counters,
@@ -113,3 +115,27 @@ def census(A: Matrix, diagonal: Array, funcs: Array) -> Census:
     weakest, loosest, stiffest = bits.view(np.float64).tolist() if coupled else (1.0, 1.0, 1.0)
     means = *(x / _UNIT / max(coupled, 1) for x in sums), reacting / n
     return Census._make([*means, weakest, stiffest / loosest, A.nnz / n])
+
+
+@kernel
+def _compare(n: int, A: Csr, ours: Numbering, T: Csr, theirs: Numbering, found: Array) -> None:
+    total: Any = np.int64(0)
+    for row in teams(n):
+        mutual, both = 0.0, 0.0
+        for j, a in T.entries(row):
+            both += abs(a) if j != row else 0.0
+        for j, a in A.entries(row):
+            both += abs(a) if j != row else 0.0
+            for k, b in T.sequence(row):
+                mutual += min(abs(a), abs(b)) if j != row and ours.of(j) == theirs.of(k) else 0.0
+        mutual, both = team_sum(mutual), team_sum(both)
+        if leader() and both > 0:
+            total += _whole(1 - 2 * mutual / both)
+    tally(found, 0, total)
+
+
+def one_sidedness(A: Matrix, T: Matrix) -> float:
+    """The mean share of a row's couplings that the transpose T does not match: 1 in pure flow."""
+    local, found = A.local, counters(1)
+    _compare(local.n_rows, local, A.numbering, T.local, T.numbering, found, length=local.length)
+    return A.comm.sum(read(found).item()) / _UNIT / max(A.rows.total, 1)

@@ -5,6 +5,7 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from support import on, relative_residual
 from systems import (
     diagonal,
@@ -20,7 +21,7 @@ from systems import (
 )
 
 import amg
-from amg import gallery
+from amg import gallery, levels
 
 BASE = {
     "method": "classical",
@@ -168,6 +169,13 @@ def test_a_matrix_whose_columns_sum_to_zero(device, either_defaults):
     assert error(M.solve(b, transpose=True, rtol=1e-6).x, direct(2 * A.T, b)) < 1e-4
 
 
+def test_a_fast_flow_into_a_sink_keeps_its_own_interpolation(device, either_defaults):
+    speed = 50 * (0.5 - np.arange(1, 190) / 190)
+    W = sp.diags_array([1 + speed.clip(0), 1 + (-speed).clip(0)], offsets=[-1, 1]).tocsr()
+    line = diagonal(W.sum(0) + 27 * np.isin(np.arange(190), (0, 189))) - W
+    check(iterations(device, shifted(sp.kronsum(line, line), 0.01), krylov="none"), 165)
+
+
 def test_a_tree(device, either_defaults):
     """Each node hangs on an earlier one, and the early ones become hubs."""
     nodes = np.arange(1, 40_000)
@@ -177,12 +185,8 @@ def test_a_tree(device, either_defaults):
 
 
 @pytest.mark.parametrize("A", [poisson5(60), gallery.convection(15)], ids=["cg", "bicgstab"])
-def test_a_dominant_diagonal_is_only_smoothed_while_it_lasts(device, either_defaults, A):
-    short_step, b = A + diagonal(0.12 * A.diagonal()), on(device, noise(A.shape[0]))
-    M = amg.setup(on(device, short_step))
-    assert len(M.levels) == 1
-    check(M.solve(b, fallback=False).iterations, 20)
-    for factor in (1, 2):
-        M.update(on(device, factor * A))
-        assert len(M.levels) > 1
-        assert M.solve(b).iterations == amg.solve(on(device, A), b).iterations
+def test_one_solve_only_smooths_under_a_dominant_diagonal(device, either_defaults, monkeypatch, A):
+    short_step = A + diagonal(0.12 * A.diagonal())
+    assert len(amg.setup(short_step, device=device).levels) > 1
+    monkeypatch.setattr(levels, "_transfer", None)
+    check(iterations(device, short_step), 20)

@@ -129,6 +129,8 @@ def _ruled_out(given: dict[str, Any]) -> set[str]:
 
 
 def _updated(M: Hierarchy, rows: Any) -> bool:
+    if len(M.levels) == 1:
+        return False  # No coarsening to save, and the next matrix may need some.
     try:
         M.update(rows)
     except ValueError:

@@ -3,7 +3,7 @@ import pytest
 import textbook
 from support import scattered
 
-from amg.coarsen.census import census
+from amg.coarsen.census import census, one_sidedness
 from amg.gallery import poisson5
 from amg.sparse.matrix import Matrix
 from amg.warp import put
@@ -63,3 +63,12 @@ def test_couplings_between_kinds_that_do_not_cancel(lanes, across, share):
     pattern = sum(a * np.eye(6, k=k) for k, a in enumerate(across))
     A = np.kron(3 * np.eye(6), np.eye(2)) + np.kron(pattern, 1 - np.eye(2))
     assert counted(A, np.arange(12, dtype=np.int32) % 2).reacting == pytest.approx(share)
+
+
+def test_one_sidedness(lanes):
+    A = textbook.awkward()
+    off = np.abs(textbook.off_diagonal(A))
+    both = (off + off.T).sum(1)
+    expected = (np.abs(off - off.T).sum(1) / np.where(both > 0, both, 1)).mean()
+    found = one_sidedness(*(Matrix.serial(scattered(M)) for M in (A, A.T)))
+    assert found == pytest.approx(expected, abs=1 / 2048)

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from support import as_matrix, ragged, scattered
-from systems import rescaled
+from systems import random_walk, rescaled
 
 import amg
 from amg.smooth.elimination import Elimination
@@ -106,6 +106,7 @@ def other_methods_and_smoothers(device):
     amg.setup(A, device=device, max_coarse=20, method="aggregation", smoother="jacobi")
     amg.setup(A, device=device, max_coarse=20, block_size=2, smoother="block-jacobi")
     amg.setup(amg.gallery.convection(3), device=device, max_coarse=20, method="air")
+    amg.setup(random_walk(6, 0.3)[0], device=device, max_coarse=20)
 
 
 def padded_setups_and_updates(device):
