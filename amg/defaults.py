@@ -23,12 +23,12 @@ def for_hierarchy(options: Options, rows: int) -> Any:
     on_cpu = current().warp == 1
     if options.method == "aggregation" or options.near_nullspace is not None:
         options = options.filled(coarsen="hmis" if on_cpu else "pmis")
-    # A GPU inverts a thousand rows in less time than its host takes over another level.
-    options = options.filled(max_coarse=150 if on_cpu else large_coarsest(rows))
     return options.filled(
         method="classical" if options.near_nullspace is None else "aggregation",
         cycle="v",
         max_levels=25,
+        # A GPU inverts a thousand rows in less time than its host takes over another level.
+        max_coarse=150 if on_cpu else large_coarsest(rows),
         precision="mixed",
     )
 

@@ -21,13 +21,8 @@ class Preconditioner:
     def __init__(
         self, multigrid: Multigrid, nullspace: NullSpace | None, dtype: np.dtype, device: Device
     ) -> None:
-        self.multigrid, self.nullspace, self.dtype, self.device = (
-            multigrid,
-            nullspace,
-            dtype,
-            device,
-        )
-        self.A = multigrid.levels[0].A
+        self.multigrid, self.nullspace, self.dtype = multigrid, nullspace, dtype
+        self.A, self.device = multigrid.levels[0].A, device
         self._alone = self.A.comm.size == 1
         self._idle: dict[tuple[Any, ...], _Idle] = {}
 
