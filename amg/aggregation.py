@@ -13,6 +13,7 @@ from amg.sparse import algebra
 from amg.sparse.blocked import Blocked, Bsr, blocked, multiply, unblocked
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
+from amg.sparse.moving import moved, moved_vector
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.survey import row_norms
 from amg.traits import near_null_vectors
@@ -100,11 +101,11 @@ def _number(n: int, members: Csr, aggregates: Numbering, size: int, numbers: Arr
 
 def _on_whole_nodes(level: Level, rows: Partition, vectors: Array) -> Transfer:
     """The transfer of a level whose partition cuts nodes, made on one that does not."""
-    old, A = level.A.rows, algebra.moved(level.A, rows, rows)
-    traits = {"vectors": algebra.moved_vector(vectors, old, rows)}
+    old, A = level.A.rows, moved(level.A, rows, rows)
+    traits = {"vectors": moved_vector(vectors, old, rows)}
     made = transfer(Level(A, row_norms(A.local), level.symmetry, 0, level.options, traits))
     return made._replace(
-        P=algebra.moved(made.P, old, made.P.columns),
-        R=algebra.moved(made.R, made.R.rows, old),
-        aggregates=algebra.moved_vector(made.aggregates, rows, old),
+        P=moved(made.P, old, made.P.columns),
+        R=moved(made.R, made.R.rows, old),
+        aggregates=moved_vector(made.aggregates, rows, old),
     )

@@ -12,6 +12,7 @@ from amg.smooth.scaling import restriction_scales
 from amg.smooth.smoother import System
 from amg.sparse.algebra import transpose
 from amg.sparse.matrix import Matrix
+from amg.sparse.moving import Move
 from amg.sparse.spmv import Blocks, Operator
 from amg.sparse.sums import Dot
 from amg.sparse.vectors import combine
@@ -24,6 +25,8 @@ class Stage(NamedTuple):
     smoother: Any = None
     R: Operator | None = None
     P: Operator | None = None
+    move: Any = None
+    """The `Move` from the ranks of R's rows to those of the next level."""
     inverse: Operator | None = None
     over_correction: float = 1.0
 
@@ -64,15 +67,18 @@ class Cycle:
             self.stages[k] = Stage(smoother)
             if level.P and level.R:
                 P, R = (transpose(level.R), transpose(level.P)) if forward else (level.P, level.R)
-                live = restriction_scales(R, level.norms.d, levels[k + 1].norms.scale)
+                move = Move.between(R.rows, levels[k + 1].A.rows)
+                live = restriction_scales(R, level.norms.d, move.back(levels[k + 1].norms.scale))
                 if direct and not inversion:
-                    inversion = Inversion(coarsest_A, live)
+                    inversion = Inversion(coarsest_A, move(live))
                 down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
                 up = None if forward else level.prolongations.get(dtype)
                 ragged = current().warp > 1 and P.local.length < 2.4
                 up = up or Blocks(P, ragged=ragged).operator(dtype)
                 level.prolongations.setdefault(dtype, up)
-                self.stages[k] = Stage(smoother, down, up, None, level.options.over_correction)
+                self.stages[k] = Stage(
+                    smoother, down, up, move, None, level.options.over_correction
+                )
         if inversion:
             # In float32, the inverse of a nearly singular matrix would not be definite.
             inverse = Blocks(inversion.result()).operator(last.A.dtype, None, last.norms.d)
@@ -89,18 +95,18 @@ class Cycle:
     def _visit(
         self, depth: int, b: Array, kind: str, k: int, dot: Dot | None = None, out: Array = None
     ) -> Array:
-        smoother, R, P, inverse, over_correction = self.stages[depth]
+        smoother, R, P, move, inverse, over_correction = self.stages[depth]
         if inverse:
             return inverse.apply(empty(b.size, b.dtype), b, dot=dot, k=k)
         x, weight, r, spare = smoother.down(b, k)
         if R and P:
-            coarse_b = R.apply(empty(R.n * k, b.dtype), r, k=k)
+            coarse_b = move(R.apply(empty(R.n * k, b.dtype), r, k=k), k)
             coarse_x = self._visit(depth + 1, coarse_b, kind, k)
             if kind != "v" and depth + 2 < len(self.stages):
                 coarse_r = self.stages[depth + 1].smoother.residual(coarse_b, coarse_x, k)
                 again = self._visit(depth + 1, coarse_r, "w" if kind == "w" else "v", k)
                 combine(coarse_x, 1.0, coarse_x, 1.0, again)
-            x = P.apply(r, coarse_x, x, beta=weight, gamma=over_correction, k=k)
+            x = P.apply(r, move.back(coarse_x, k), x, beta=weight, gamma=over_correction, k=k)
         else:
             x = combine(r, weight, x)
         return smoother.up(b, x, spare, k, dot, out)

@@ -13,6 +13,8 @@ from amg.sparse.algebra import with_ghost_rows
 from amg.sparse.csr import Csr
 from amg.sparse.halo import Halo, gather
 from amg.sparse.matrix import NO_GHOSTS, Matrix
+from amg.sparse.moving import moved
+from amg.sparse.partition import Partition
 from amg.sparse.planned import PlannedProduct, pattern_of
 from amg.sparse.planned_blocks import Blocking, BlockProduct, Nodes, filled_places
 from amg.sparse.planned_triple import PlannedTriple
@@ -26,6 +28,8 @@ from amg.warp import Array, current, put, to_host
 class Galerkin(Protocol):
     needs: Symmetry | None
     """The symmetry that A must have."""
+    coarse: Matrix
+    """The pattern of every result."""
 
     def __call__(self, A: Matrix, symmetry: Symmetry) -> tuple[Matrix, RowNorms]: ...
 
@@ -143,17 +147,34 @@ class _Blockwise:
         return self.coarse.with_values(local.vals), row_norms(local)
 
 
+class _OntoFewerRanks:
+    def __init__(self, product: Galerkin, rows: Partition) -> None:
+        self.product, self.needs = product, product.needs
+        self.coarse = moved(product.coarse, rows, rows)
+        _ = self.coarse.halo
+
+    def __call__(self, A: Matrix, symmetry: Symmetry) -> tuple[Matrix, RowNorms]:
+        local = moved(self.product(A, symmetry)[0], self.coarse.rows, self.coarse.rows).local
+        return self.coarse.with_values(local.vals), row_norms(local)
+
+
 def plan_galerkin(level: Level, coarse: Matrix, inherited: Symmetry | None) -> Galerkin:
     """For a level whose A is stored as updates store it, and the old `coarse` matrix.
 
     R A P has A's symmetry if that is the one `inherited`.
     """
+    rows = cast(Matrix, level.R).rows
+    thinned = moved(coarse, rows, rows) if level.options.drop_tolerance else None
+    product = _product(level, thinned, inherited)
+    return product if rows.same(coarse.rows) else _OntoFewerRanks(product, coarse.rows)
+
+
+def _product(level: Level, thinned: Matrix | None, inherited: Symmetry | None) -> Galerkin:
     R, A, P = cast(Matrix, level.R), level.A, cast(Matrix, level.P)
     if level.options.method == "aggregation":
         _, k, size = near_null_vectors(level)
         if size * k > 1:
             return _Blockwise(R, A, P, size, k, inherited)
-    thinned = coarse if level.options.drop_tolerance else None
     if current().warp > 1:
         return _TwoProducts(R, A, P, thinned)
     # Not for a complex Hermitian matrix, which does not stay so if terms move to its diagonal.

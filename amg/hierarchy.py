@@ -54,7 +54,9 @@ class Hierarchy(CycleOperator):
 
     @property
     def levels(self) -> list[LevelView]:
-        return [LevelView(level, self._device, self._export) for level in self._multigrid.levels]
+        levels = self._multigrid.levels
+        pairs = zip(levels, [*levels[1:], levels[-1]], strict=True)
+        return [LevelView(*pair, self._device, self._export) for pair in pairs]
 
     @property
     def options(self) -> Options:

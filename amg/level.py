@@ -23,6 +23,7 @@ class Level:
     near-null space."""
     P: Matrix | None = None
     R: Matrix | None = None
+    """Both keep the coarse rows where they arose, though the next level may be on fewer ranks."""
     points: Array = None
     """The coarse rows of a C/F splitting."""
     aggregates: Array = None

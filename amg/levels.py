@@ -7,14 +7,25 @@ from amg.defaults import rescale_sweeps
 from amg.level import Level, Transfer
 from amg.methods import METHODS
 from amg.rescaling import rescaled_transfer
-from amg.sparse.algebra import moved, moved_vector, triple_product
+from amg.sparse.algebra import triple_product
 from amg.sparse.dropping import without_small_entries
-from amg.warp import phase
+from amg.sparse.matrix import Matrix
+from amg.sparse.moving import moved, moved_vector
+from amg.sparse.partition import Partition
+from amg.warp import current, phase
 
 STALLED = 0.9
 """A coarse level that keeps more than this share of the rows is not worth having."""
 ROWS_A_RANK = 500
-"""A level that has fewer moves onto fewer ranks. A higher bound would move large P and R too."""
+"""A level that has fewer moves onto fewer ranks."""
+FOR_ONE_GPU = 2**22
+"""So many entries reach one GPU sooner than several get through a level's rounds of messages."""
+
+
+def _owners(A: Matrix, max_coarse: int) -> Partition:
+    """The ranks that a coarse level is worth."""
+    alone = A.rows.total <= max_coarse or (current().warp > 1 and A.nnz <= FOR_ONE_GPU)
+    return A.rows.merged(A.rows.total if alone else ROWS_A_RANK)
 
 
 def _transfer(level: Level) -> Transfer:
@@ -39,13 +50,9 @@ def build_levels(level: Level) -> list[Level]:
         with phase("dropping"):
             tolerance, funcs = transfer.options.drop_tolerance, transfer.traits.get("funcs")
             A = without_small_entries(A, tolerance or 0.0, funcs)
-        ranks = A.rows.merged(ROWS_A_RANK if A.rows.total > options.max_coarse else A.rows.total)
-        level.P, level.R = (
-            moved(transfer.P, level.A.rows, ranks),
-            moved(transfer.R, ranks, level.A.rows),
-        )
-        level.points, level.options = transfer.points, transfer.options
-        level.aggregates = transfer.aggregates
+        level.P, level.R, level.options = transfer.P, transfer.R, transfer.options
+        level.points, level.aggregates = transfer.points, transfer.aggregates
+        ranks = _owners(A, options.max_coarse)
         traits = {name: moved_vector(x, A.rows, ranks) for name, x in transfer.traits.items()}
         A = moved(A, ranks, ranks)
         level.seconds = time.perf_counter() - start

@@ -12,6 +12,7 @@ from amg.sparse.dlpack import exported
 from amg.sparse.filtering import Filter
 from amg.sparse.localising import in_global_order
 from amg.sparse.matrix import Matrix
+from amg.sparse.moving import moved
 from amg.sparse.partition import Numbering
 from amg.sparse.spmv import Blocks, Operator
 from amg.sparse.truncation import Truncation
@@ -91,7 +92,7 @@ def _conformed(factors: list[Matrix]) -> list[Matrix]:
             if result[-1].columns.total != M.rows.total:
                 shapes = " and ".join(f"{F.rows.total} by {F.columns.total}" for F in factors)
                 raise ValueError(f"matrices of the shapes {shapes} cannot be multiplied")
-            M = algebra.moved(M, result[-1].columns, M.columns)
+            M = moved(M, result[-1].columns, M.columns)
         _ = M is factors[-1] or M.halo  # made once, and then shared by the converted copy
         if M.dtype != dtype:
             M = M.holding(M.local._replace(vals=converted(M.local.vals, dtype)))
@@ -102,7 +103,7 @@ def _conformed(factors: list[Matrix]) -> list[Matrix]:
 def finished(C: Matrix) -> Matrix:
     """The form that a `ParCSR` keeps: sorted rows and, if square, columns partitioned like them."""
     if C.rows.total == C.columns.total:
-        C = algebra.moved(C, C.rows, C.rows)
+        C = moved(C, C.rows, C.rows)
     return in_global_order(C)
 
 

@@ -12,6 +12,8 @@ from amg.parcsr import ParCSR
 from amg.products import finished
 from amg.sparse.canonical import to_library
 from amg.sparse.matrix import Matrix
+from amg.sparse.moving import moved
+from amg.sparse.partition import Partition
 from amg.warp import Device, current, zeros
 
 Exporter = Callable[[Matrix], Any]
@@ -22,8 +24,7 @@ def _as_library(matrix: Matrix) -> Any:
 
 
 def _as_distributed(comm: Any, matrix: Matrix) -> ParCSR:
-    with matrix.comm.guarded():
-        return ParCSR._of(finished(matrix), current(), comm)
+    return ParCSR._of(finished(matrix), current(), comm)
 
 
 def exporter(A: Any) -> Exporter:
@@ -35,24 +36,27 @@ class LevelView:
     """The matrices are copied on demand: SciPy's or CuPy's CSR, or, on all ranks together, a
     `ParCSR`. The last level has only `A`."""
 
-    def __init__(self, level: Level, device: Device, export: Exporter = _as_library) -> None:
+    def __init__(self, level: Level, below: Level, device: Device, export: Exporter) -> None:
         self._level, self._device, self._exporter = level, device, export
+        self._fine, self._coarse = level.A.rows, below.A.rows
 
-    def _export(self, matrix: Matrix | None) -> Any:
-        with self._device.active():
-            return None if matrix is None else self._exporter(matrix)
+    def _export(self, matrix: Matrix | None, rows: Partition, columns: Partition) -> Any:
+        if matrix is None:
+            return None
+        with matrix.comm.guarded(), self._device.active():
+            return self._exporter(moved(matrix, rows, columns))
 
     @property
     def A(self) -> Any:
-        return self._export(self._level.A)
+        return self._export(self._level.A, self._fine, self._fine)
 
     @property
     def P(self) -> Any:
-        return self._export(self._level.P)
+        return self._export(self._level.P, self._fine, self._coarse)
 
     @property
     def R(self) -> Any:
-        return self._export(self._level.R)
+        return self._export(self._level.R, self._coarse, self._fine)
 
     @property
     def splitting(self) -> Any:

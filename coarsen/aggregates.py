@@ -156,7 +156,7 @@ def _roots(S: Matrix, sequential: bool) -> Array:
     )
     last_open, turn = zeros(1, np.int32), 0
     # Asking whether the end has come stops a GPU for longer than an idle round takes.
-    rounds = 3 if current().warp > 1 and S.comm.size == 1 else 1
+    rounds = 3 if current().warp > 1 and S.rows.undivided else 1
     halo.update(states)
     for share in (1.0, GAP):
         while True:
@@ -213,7 +213,7 @@ def aggregate(S: Matrix, sequential: bool = False) -> Matrix:
     _mark_roots(n, first, states, is_root)
     coarse = Partition.of(nonzero(is_root, ranks).size, S.comm)
     far = ghosts = NO_GHOSTS
-    if S.comm.size > 1:
+    if not nodes.undivided:
         roots = to_host(states) - 1
         far = distinct(roots[(roots >= 0) & ((roots < nodes.first) | (roots >= nodes.last))])
         theirs = to_host(Halo(nodes, far).extend(ranks)[n:])

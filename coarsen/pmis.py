@@ -99,7 +99,7 @@ def pmis(S: Matrix, lone: int = FINE, states: Array = None) -> Array:
     _weigh(n, graph, S.numbering, keys, states, lone, int(begun))
     # On a GPU, launches and questions from the host cost more than looking again does, once
     # most points are decided.
-    if current().warp == 1 or S.comm.size > 1:
+    if current().warp == 1:
         first = later = [1]
     elif n < FEW_POINTS:
         first = later = [100] if n < FEW_POINTS // 8 else [16, 32]

@@ -5,9 +5,9 @@ from contextlib import nullcontext
 import numpy as np
 
 from amg.smooth.elimination import Elimination
-from amg.sparse.algebra import moved, moved_vector
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
+from amg.sparse.moving import moved, moved_vector
 from amg.warp import Array, kernel, on_gpu, put, teams, to_host, zeros
 from amg.warp.blas import one_thread
 

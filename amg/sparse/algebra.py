@@ -11,9 +11,9 @@ from amg.sparse.assembly import Hook
 from amg.sparse.global_rows import GlobalRows
 from amg.sparse.halo import Halo, gather
 from amg.sparse.matrix import Matrix
-from amg.sparse.partition import Numbering, Partition
+from amg.sparse.partition import Numbering
 from amg.sparse.stacking import renumber_ghosts, stack
-from amg.warp import Array, put, to_host
+from amg.warp import put, to_host
 
 
 def _appended(B: Matrix, more: GlobalRows, in_place: bool = False) -> Matrix:
@@ -92,29 +92,3 @@ def transpose(A: Matrix, conjugate: bool = False, counted: bool = False) -> Matr
         # The rows that went to a rank are its ghosts, so it need not ask.
         T.halo = Halo(A.rows, numbers, {r: rows for r, (rows, _) in outgoing.items() if rows.size})
     return T
-
-
-def _routes(old: Partition, new: Partition) -> tuple[dict[int, slice], list[int]]:
-    """The new owners of this rank's rows, and the old owners of those that it gets."""
-    return new.overlaps(old.first, old.last), list(old.overlaps(new.first, new.last))
-
-
-def moved(A: Matrix, rows: Partition, columns: Partition) -> Matrix:
-    """The same matrix under other partitions. It passes through the host."""
-    if rows.same(A.rows) and columns.same(A.columns):
-        return A
-    parts, senders = _routes(A.rows, rows)
-    incoming = A.comm.deliver(GlobalRows.of(A).split(parts), senders)
-    mine = GlobalRows.join(list(incoming.values()), A.dtype)
-    ghosts = mine.ghosts(columns)
-    return Matrix(mine.localised(columns, ghosts), rows, columns, ghosts)
-
-
-def moved_vector(x: Array, old: Partition, new: Partition) -> Array:
-    """A flat array with the same number of entries for each row, under another partition."""
-    if new.same(old):
-        return x
-    parts, senders = _routes(old, new)
-    rows = to_host(x).reshape(old.owned, -1 if old.owned else 0)
-    incoming = old.comm.deliver({rank: rows[part].ravel() for rank, part in parts.items()}, senders)
-    return put(np.concatenate([np.empty(0, x.dtype), *incoming.values()]))

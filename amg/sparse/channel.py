@@ -1,5 +1,6 @@
 """Parts of one array sent to other ranks and parts of another received, any number of times."""
 
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from amg.warp import Array, current
 from amg.warp.stream import stream_of
 
 Parts = dict[int, slice]
+_WORDS = {1: MPI.BYTE, 2: MPI.INT16_T, 4: MPI.INT32_T, 8: MPI.INT64_T}
+"""Messages are counted in the longest word that fits, since some libraries count in int32."""
 
 
 def _outlast(marks: list[Callable[[], None]], *_pinned: Array) -> None:
@@ -53,7 +56,7 @@ class Channel(mpi.Transfer):
         memory = MPI.buffer.fromaddress(box.data.ptr, box.nbytes) if on_gpu else MPI.buffer(box)
         row, tag = self._row, self._comm.tag(mpi.VECTORS)
         return [
-            make([memory[part.start * row : part.stop * row], MPI.BYTE], rank, tag)
+            make([memory[part.start * row : part.stop * row], _WORDS[math.gcd(row, 8)]], rank, tag)
             for rank, part in parts.items()
         ]
 

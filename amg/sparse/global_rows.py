@@ -20,7 +20,7 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
     return ordered[is_new]
 
 
-def _bounds(lengths: np.ndarray) -> np.ndarray:
+def bounds_of(lengths: np.ndarray) -> np.ndarray:
     indptr = np.zeros(lengths.size + 1, np.int64)
     lengths.cumsum(out=indptr[1:])
     return indptr
@@ -65,12 +65,17 @@ class GlobalRows(NamedTuple):
     @classmethod
     def of(cls, A: Matrix, rows: Array = None) -> GlobalRows:
         """A copy of the listed rows, or of all."""
+        return cls._make(map(to_host, cls.on_device(A, rows)))
+
+    @classmethod
+    def on_device(cls, A: Matrix, rows: Array = None) -> GlobalRows:
+        """As `of`, but the entries are still on the device, where only `localised` reads them."""
         local, n = A.local, A.local.n_rows if rows is None else rows.size
         _measure(n, rows, local.graph, lengths := empty(n, np.int64))
-        size = (indptr := _bounds(to_host(lengths))).item(-1)
+        size = (indptr := bounds_of(to_host(lengths))).item(-1)
         cols, vals = empty(size, np.int64), values(size, local.dtype)
         _pack(n, rows, local, A.numbering, put(indptr), cols, vals, length=local.length)
-        return cls(indptr, to_host(cols), to_host(vals))
+        return cls(indptr, cols, vals)
 
     @classmethod
     def join(cls, parts: list[GlobalRows], dtype: Any) -> GlobalRows:
@@ -79,9 +84,9 @@ class GlobalRows(NamedTuple):
         lengths = np.concatenate([NO_GHOSTS, *(p.indptr[1:] - p.indptr[:-1] for p in parts)])
         cols = np.concatenate([NO_GHOSTS, *(part.cols for part in parts)])
         if dtype is None:
-            return cls(_bounds(lengths), cols, None)
+            return cls(bounds_of(lengths), cols, None)
         vals = np.concatenate([np.empty(0, dtype), *(part.vals for part in parts)])
-        return cls(_bounds(lengths), cols, vals)
+        return cls(bounds_of(lengths), cols, vals)
 
     def _entries(self, indptr: np.ndarray, which: Any) -> GlobalRows:
         return GlobalRows(indptr, self.cols[which], None if self.vals is None else self.vals[which])
@@ -96,7 +101,7 @@ class GlobalRows(NamedTuple):
         bounds = inside.searchsorted(self.indptr)
         lengths = bounds[1:] - bounds[:-1]
         rows = lengths.nonzero()[0]
-        return rows, self._entries(_bounds(lengths[rows]), inside)
+        return rows, self._entries(bounds_of(lengths[rows]), inside)
 
     def ghosts(self, columns: Partition, known: np.ndarray = NO_GHOSTS) -> np.ndarray:
         """The columns that other ranks own and the `known` ones, sorted."""

@@ -28,6 +28,12 @@ def _combine(n: int, places: Array, source: Array, target: Array, combine: Any) 
         combine(target, places[i], source[i])
 
 
+def channel_of(*arguments: Any) -> Any:
+    from amg.sparse.channel import Channel  # one process needs no mpi4py
+
+    return Channel(*arguments)
+
+
 class Halo:
     """`sources` gives each owner's slice of the sorted ghosts, `targets` each reader's of `sent`.
 
@@ -68,15 +74,12 @@ class Halo:
         """Send the ghost part of an integer vector back, to be added to the owners' entries."""
         if not self.idle:
             received = empty(self.sent.size, x.dtype)
-            channel = self.channel(x[self.owned :], self.sources, received, self.targets, 1)
+            channel = channel_of(
+                self.comm, x[self.owned :], self.sources, received, self.targets, 1
+            )
             channel.start()
             channel.finish()
             _combine(received.size, self.sent, received, x, combine)
-
-    def channel(self, *ends: Any) -> Any:
-        from amg.sparse.channel import Channel  # one process needs no mpi4py
-
-        return Channel(self.comm, *ends)
 
 
 class Exchange:
@@ -86,7 +89,9 @@ class Exchange:
         self._sent, self._k = halo.sent, k
         self.ghosts = empty(halo.n_ghosts * k, dtype) if ghosts is None else ghosts
         self._packed = empty(halo.sent.size * k, dtype)
-        self._channel = halo.channel(self._packed, halo.targets, self.ghosts, halo.sources, k)
+        self._channel = channel_of(
+            halo.comm, self._packed, halo.targets, self.ghosts, halo.sources, k
+        )
 
     def start(self, x: Array) -> None:
         _gather(self._sent.size, self._sent, x, self._packed, self._k)

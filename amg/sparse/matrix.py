@@ -13,7 +13,19 @@ from amg.sparse.halo import Halo
 from amg.sparse.partition import Numbering, Partition
 from amg.sparse.scan import nonzero
 from amg.sparse.stacking import renumber_ghosts
-from amg.warp import Array, empty, kernel, leader, nothing, put, team_any, teams, to_host, zeros
+from amg.warp import (
+    Array,
+    copied,
+    empty,
+    kernel,
+    leader,
+    nothing,
+    put,
+    team_any,
+    teams,
+    to_host,
+    zeros,
+)
 
 NO_GHOSTS = np.empty(0, np.int64)
 _IDLE = Halo(Partition.of(0, SELF), NO_GHOSTS)
@@ -94,7 +106,7 @@ class Matrix:
         n, graph = self.local.n_rows, self.local._replace(vals=None)
         rows, ghosts = empty(n, np.uint8), zeros(self.ghosts.size, np.uint8)
         _mark_ghosts(n, graph, self.columns.owned, rows, ghosts, length=graph.length)
-        return nonzero(rows).copy(), ghosts
+        return copied(nonzero(rows)), ghosts
 
     def boundary(self) -> Array:
         """The rows that have an entry in a ghost column."""

@@ -53,6 +53,11 @@ class Partition:
         """The most numbers that a rank owns."""
         return int(np.diff(self.offsets).max()) if self.comm.size > 1 else self.total
 
+    @property
+    def undivided(self) -> bool:
+        """Whether one rank owns all."""
+        return self.largest == self.total
+
     def slices(self) -> dict[int, slice]:
         return dict(enumerate(map(slice, self.offsets[:-1], self.offsets[1:])))
 

@@ -12,6 +12,7 @@ from amg.warp import (
     Scalar,
     atomic_add,
     claim,
+    copied,
     counters,
     empty,
     kernel,
@@ -169,6 +170,6 @@ def first_columns(A: Csr, last: int, rows: Array, beyond: int) -> Csr:
     Where those lie at the ends of their rows, as ghosts in global order do, no entry is copied.
     """
     nnz = max(0, A.nnz - beyond)
-    out = A._replace(start=A.start.copy(), stop=A.stop.copy(), n_cols=last, nnz=nnz)
+    out = A._replace(start=copied(A.start), stop=copied(A.stop), n_cols=last, nnz=nnz)
     _trim(rows.size, rows, A.graph, out.graph, cut := counters(1), width=1)
     return out if read(cut)[0] == beyond else submatrix(A, last=last)

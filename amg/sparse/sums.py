@@ -25,7 +25,6 @@ from amg.warp import (
     submit,
     teams,
     thread,
-    to_host,
     unroll,
     width,
     zeros,
@@ -134,7 +133,7 @@ class Sums:
         comm = self.comm
 
         def exchange() -> None:
-            summed = device.put(comm.sum(np.concatenate([to_host(p) for p in parts])))
+            summed = comm.sum(np.concatenate([read(p) for p in parts]))
             device.copy(part, summed[: part.size])
             if more is not None:
                 device.copy(more, summed[part.size :])

@@ -208,17 +208,19 @@ class Cuda(LaneDevice):
         return lambda *_: graph.launch()
 
     def copy(self, target: Any, source: Any) -> None:
-        target.data.copy_from_device_async(source.data, source.nbytes)
+        if type(source) is np.ndarray:
+            # From pageable memory, CUDA has taken the data by the time the call returns.
+            kind, stream = runtime.memcpyHostToDevice, self.queue()
+            runtime.memcpyAsync(target.data.ptr, source.ctypes.data, source.nbytes, kind, stream)
+        else:
+            target.data.copy_from_device_async(source.data, source.nbytes)
 
     def put(self, array: Any, dtype: Any = None) -> Any:
         if not isinstance(array, cupy.ndarray):
             array = np.ascontiguousarray(array, dtype)
             if not 0 < array.nbytes <= 2**20 or not array.dtype.isnative:
                 return cupy.asarray(array)
-            # From pageable memory, CUDA has taken the data by the time the call returns.
-            result, stream = cupy.ndarray(array.shape, array.dtype), self.queue()
-            kind = runtime.memcpyHostToDevice
-            runtime.memcpyAsync(result.data.ptr, array.ctypes.data, array.nbytes, kind, stream)
+            self.copy(result := cupy.ndarray(array.shape, array.dtype), array)
             return result
         if array.device.id != self.index:
             array = array.copy()

@@ -97,7 +97,7 @@ class Device(ABC):
         return whole
 
     def copy(self, target: Array, source: Array) -> None:
-        """Fill the start of `target` from an array of the same type."""
+        """Fill the start of `target` from an array of the same type, here or on the host."""
         target[: source.size] = source
 
     def put(self, array: Array, dtype: Any = None) -> Array:

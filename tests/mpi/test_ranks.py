@@ -57,8 +57,8 @@ def test_the_library_in_double_precision(monkeypatch):
 
 
 def test_the_hierarchy_is_that_of_one_process():
-    checks = "interpolations_entry_by_entry", "the_cycle_is_that_of_one_process"
-    launch("solver", "cpu", "3", *checks)
+    checks = "interpolations_entry_by_entry", "a_level_moves_without_its_transfers"
+    launch("solver", "cpu", "3", *checks, "the_cycle_is_that_of_one_process")
 
 
 @pytest.mark.slow
@@ -89,4 +89,4 @@ def test_on_a_shared_gpu(script, splits):
 @pytest.mark.gpu
 @pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
 def test_updates_on_a_shared_gpu():
-    launch("updates", "cuda", "2", "an_updated_cycle_is_that_of_one_process")
+    launch("updates", "cuda", "2")

@@ -6,6 +6,7 @@ import time
 import traceback
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
@@ -52,6 +53,11 @@ def main(namespace):
             world.Barrier()
             if world.rank == 0:
                 print(f"passed {name[6:]} in {time.perf_counter() - start:.1f} s", flush=True)
+
+
+def merging_below(rows_a_rank):
+    """Levels move onto fewer ranks by their rows alone, on a GPU too."""
+    return mock.patch.multiple("amg.levels", ROWS_A_RANK=rows_a_rank, FOR_ONE_GPU=0)
 
 
 def local(x):

@@ -11,6 +11,7 @@ from harness import (
     host,
     local,
     main,
+    merging_below,
     mine,
     random_values,
     solution_error,
@@ -72,6 +73,21 @@ def check_levels_are_galerkin_products(comm):
     assert len(M.levels) > 2 and M.levels[-1].P is None
     for fine, coarse in zip(M.levels, M.levels[1:], strict=False):
         assert_matrix(amg.rap(fine.R, fine.A, fine.P), coarse.A.gather())
+
+
+def check_a_level_moves_without_its_transfers(comm):
+    """Or the rank that takes it would be sent the whole fine residual in every cycle."""
+    S, r = irregular(10), random_values(np.random.default_rng(0), (1000, 2))
+    A, given = spread(S, comm), PLAIN | {"precision": "double"}
+    with mock.patch.multiple(
+        levels, ROWS_A_RANK=10 if DEVICE == "cuda" else 500, FOR_ONE_GPU=10**6
+    ):
+        M, alone = amg.setup(A, **given), amg.setup(local(S), **given)
+    assert [level.ranks for level in M.levels[:3]] == [comm.size, 1, 1]
+    assert M._multigrid.levels[0].R.ghosts.size <= 400
+    assert M.levels[0].R.row_range == M.levels[0].P.column_range == M.levels[1].A.row_range
+    for ours, theirs in (M, alone), (M.T, alone.T):
+        np.testing.assert_allclose(whole(ours @ mine(A, r), comm), host(theirs @ local(r)))
 
 
 def check_one_rank_may_print_alone(comm):
@@ -192,5 +208,5 @@ def check_a_rank_without_rows_may_pass_any_type(comm):
     assert result.x.dtype == np.float32 and solution_error(S, result.x, b, comm) <= 1e-5
 
 
-with mock.patch.object(levels, "ROWS_A_RANK", 10):
+with merging_below(10):
     main(globals())

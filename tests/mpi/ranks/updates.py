@@ -10,6 +10,7 @@ from harness import (
     host,
     local,
     main,
+    merging_below,
     mine,
     part_of,
     raises_everywhere,
@@ -42,7 +43,7 @@ def check_levels_follow_the_new_values(comm):
     for (first, second, options), rows_a_rank in itertools.product(cases, (500, 10)):
         rows, b = part_of(first.shape[0], comm, rng), np.ones(first.shape[0])
         A, B = (amg.ParCSR(matrix[rows], comm, device=DEVICE) for matrix in (first, second))
-        with mock.patch("amg.levels.ROWS_A_RANK", rows_a_rank):
+        with merging_below(rows_a_rank):
             M = amg.setup(A, max_coarse=20, **options)
         for _ in range(2):
             M.update(B)
@@ -79,7 +80,7 @@ def check_blocks_on_partitions_that_cut_nodes(comm):
     for options, rows_a_rank in itertools.product((modes(7), None), (500, 10)):
         rows = part_of(S.shape[0], comm, rng)
         vectors = None if options is None else options[rows]
-        with mock.patch("amg.levels.ROWS_A_RANK", rows_a_rank):
+        with merging_below(rows_a_rank):
             A = amg.ParCSR(S[rows], comm, device=DEVICE)
             M = amg.setup(A, max_coarse=20, near_nullspace=vectors)
         for B in (second, second, skewed(second), S):
