@@ -27,8 +27,8 @@ class Stage(NamedTuple):
     P: Operator | None = None
     move: Any = None
     """The `Move` from the ranks of R's rows to those of the next level."""
-    inverse: Operator | None = None
     over_correction: float = 1.0
+    inverse: Operator | None = None
 
 
 def _in_runs(A: Matrix, blocks: Blocks) -> bool:
@@ -76,9 +76,7 @@ class Cycle:
                 ragged = current().warp > 1 and P.local.length < 2.4
                 up = up or Blocks(P, ragged=ragged).operator(dtype)
                 level.prolongations.setdefault(dtype, up)
-                self.stages[k] = Stage(
-                    smoother, down, up, move, None, level.options.over_correction
-                )
+                self.stages[k] = Stage(smoother, down, up, move, level.options.over_correction)
         if inversion:
             # In float32, the inverse of a nearly singular matrix would not be definite.
             inverse = Blocks(inversion.result()).operator(last.A.dtype, None, last.norms.d)
@@ -95,7 +93,7 @@ class Cycle:
     def _visit(
         self, depth: int, b: Array, kind: str, k: int, dot: Dot | None = None, out: Array = None
     ) -> Array:
-        smoother, R, P, move, inverse, over_correction = self.stages[depth]
+        smoother, R, P, move, over_correction, inverse = self.stages[depth]
         if inverse:
             return inverse.apply(empty(b.size, b.dtype), b, dot=dot, k=k)
         x, weight, r, spare = smoother.down(b, k)

@@ -12,10 +12,10 @@ from amg.sparse.algebra import transpose
 from amg.sparse.comm import Comm
 from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
-from amg.sparse.sums import Slots, Sums
+from amg.sparse.sums import Dot, Slots, Sums
 from amg.sparse.survey import row_norms
 from amg.sparse.vectors import extremes, scaled_rows
-from amg.warp import Array, conj, empty, kernel, put, teams, to_host, unroll
+from amg.warp import Array, Scalar, cast, conj, empty, kernel, put, teams, to_host, unroll
 
 _DEPENDENT = 1e-13
 """An eigenvalue of the Gram matrix of unit vectors below this is taken for zero."""
@@ -25,26 +25,49 @@ class NotNull(ValueError):
     """The matrix does not send the given vectors to zero."""
 
 
+class Projected(NamedTuple):
+    """In a kernel: interleaved vectors of n rows, less their parts along the m vectors of `basis`,
+    whose coefficients are in `slots`. Without a basis, the vectors themselves."""
+
+    x: Array
+    basis: Array = None
+    m: Any = None
+    slots: Any = None
+
+    def at(self, n: int, i: int, K: int, c: int) -> Scalar:
+        if self.basis is None:
+            return self.x[i * K + c]
+        value = cast(self.basis, self.x[i * K + c])
+        for j in range(self.m):
+            value -= self.slots.total(j, c) * self.basis[np.int64(j) * n + i]
+        return value
+
+
 @kernel
-def _coefficients(n: int, v: Array, x: Array, slots: Slots) -> None:
+def _coefficients(n: int, v: Array, x: Array, copy: Array, slots: Slots, slot: int) -> None:
     terms = slots.zeros()
     for i in teams(n):
         for c in unroll(slots.K):
-            terms[c] += conj(v[i]) * x[i * slots.K + c]
-    slots.deposit(0, terms)
+            value = x[i * slots.K + c]
+            terms[c] += conj(v[i]) * value
+            if copy is not None:
+                copy[i * slots.K + c] = value
+    slots.deposit(slot, terms)
 
 
 @kernel
-def _remove(n: int, v: Array, x: Array, y: Array, slots: Slots) -> None:
+def _store(n: int, source: Projected) -> None:
+    K = source.slots.K
     for i in teams(n):
-        for c in unroll(slots.K):
-            y[i * slots.K + c] = x[i * slots.K + c] - slots.total(0, c) * v[i]
+        for c in unroll(K):
+            source.x[i * K + c] = source.at(n, i, K, c)
 
 
 class NullSpace(NamedTuple):
     """Orthonormal null vectors of A on the device."""
 
-    basis: list[Array]
+    basis: Array
+    """A vector in each row."""
     comm: Comm
     precision: Any
     two_sided: bool = True
@@ -52,8 +75,8 @@ class NullSpace(NamedTuple):
 
     def of(self, transposed: bool) -> NullSpace:
         """The vectors for a solve with A or with its plain transpose."""
-        if transposed and self.basis[0].dtype.kind == "c":
-            return self._replace(basis=[v.conj() for v in self.basis])
+        if transposed and self.basis.dtype.kind == "c":
+            return self._replace(basis=self.basis.conj())
         return self
 
     def sides(self, transposed: bool) -> tuple[NullSpace | None, NullSpace | None]:
@@ -84,15 +107,25 @@ class NullSpace(NamedTuple):
             worst = max(worst, extremes(image, self.comm)[1] / extremes(v, self.comm)[1])
         return worst
 
-    def project(self, x: Array, k: int, out: Array = None) -> Array:
-        """Make k interleaved vectors orthogonal to the space, in place or into `out`."""
-        sums, out = Sums(1, x.dtype, self.comm, k), x if out is None else out
-        for v in self.basis:
-            sums.collect(_coefficients(v.size, v, x, sums.slots), 0)
-            sums.reduce(0)
-            _remove(v.size, v, x, out, sums.slots)
-            x = out
-        return out
+    def projected(self, x: Array, k: int, copy: Array = None, dot: Dot | None = None) -> Projected:
+        """k interleaved vectors off the space. They are read only once if there is a `copy` to
+        fill. `dot` is one from `first_coefficient` that has been served."""
+        m, n = self.basis.shape
+        sums = dot.sums if dot else Sums(m, self.basis.dtype, self.comm, k)
+        for j in range(bool(dot), m):
+            sums.collect(_coefficients(n, self.basis[j], x, copy, sums.slots, j), j)
+            x, copy = x if copy is None else copy, None
+        sums.reduce(0, m)
+        return Projected(x, self.basis.reshape(-1), m, sums.slots)
+
+    def first_coefficient(self) -> Dot:
+        """For the kernel that writes a single vector, which saves `projected` a pass."""
+        return Dot(self.basis[0], Sums(len(self.basis), self.basis.dtype, self.comm), 0)
+
+    def project(self, x: Array, k: int) -> Array:
+        """Make k interleaved vectors orthogonal to the space, in place."""
+        _store(self.basis.shape[1], self.projected(x, k))
+        return x
 
 
 def _orthonormal(V: np.ndarray, comm: Comm) -> np.ndarray:
@@ -119,14 +152,14 @@ def take_nullspace(fine: Level, given: Any, precision: Any) -> NullSpace | None:
         if not A.rows.total:
             return None
         (unit := empty(A.rows.owned, A.dtype)).fill(A.rows.total**-0.5)
-        return NullSpace([unit], A.comm, np.float64).checked(fine, precision)
+        return NullSpace(unit[None], A.comm, np.float64).checked(fine, precision)
     vectors = Vectors.take(given, A.rows, "nullspace")
     with A.comm.agreeing():
         if vectors.dtype.kind == "c" and A.dtype.kind != "c":
             raise TypeError("nullspace is complex, but A is real")
     columns = vectors.columns(A.dtype, A.dtype)
     vectors.check_finite(columns, A.rows)
-    basis = [put(v) for v in _orthonormal(to_host(columns), A.comm).T]
-    if not basis:
+    basis = put(_orthonormal(to_host(columns), A.comm).T)
+    if not len(basis):
         return None
     return NullSpace(basis, A.comm, vectors.dtype).checked(fine, precision)

@@ -29,10 +29,9 @@ class Preconditioner:
     def apply(self, r: Any, transposed: bool) -> Any:
         device, A = self.device, self.A
         # A vector like an earlier one needs no check. Those take a third as long as a small cycle.
-        if self._alone and device.is_ready_for(r):
-            idle = self._idle.get((r.shape, r.dtype, transposed, False, device.queue()), [])
-            if (x := self._replayed(idle, r)) is not None:
-                return x
+        ready = self._alone and device.is_ready_for(r)
+        if ready and (x := self._replayed(r, transposed)) is not None:
+            return x
         with A.comm.guarded(), device.active():
             if self._alone and device.is_ready_for(r) and self._suits(r):
                 return self._cycle(r, transposed)
@@ -71,26 +70,31 @@ class Preconditioner:
 
     def _cycle(self, r: Array, transposed: bool, halves: bool = False, out: Array = None) -> Array:
         """`halves` says that the two columns are one complex vector."""
-        idle = self._idle.setdefault(
-            (r.shape, r.dtype, transposed, halves, self.device.queue()), []
-        )
         # Asked for by all ranks, since after an error only some may have a program left.
         side = self.multigrid.operator(transposed)
-        while (x := self._replayed(idle, r, out)) is None:
+
+        def record() -> Program:
             k = r.shape[1] if r.ndim == 2 else 1
             wide = (k == 1 or halves) and defaults.wide_vector(self.multigrid.given)
             nullspace = self.nullspace and self.nullspace.of(transposed)
-            program = recorded_cycle(side, k, r.dtype, wide, nullspace)
-            idle.append((program, self.device.xp.empty_like(r)))
-        return x
+            return recorded_cycle(side, k, r.dtype, wide, nullspace)
 
-    def _replayed(self, idle: _Idle, r: Array, out: Array = None) -> Array:
-        """The result, or None if no program is idle."""
+        return self._replayed(r, transposed, halves, out, record)
+
+    def _replayed(
+        self, r: Array, transposed: bool, halves: bool = False, out: Any = None, record: Any = None
+    ) -> Array:
+        """The result, or None if no program is idle and there is no call to `record` one."""
+        device = self.device
+        key = r.shape, r.dtype, transposed, halves, device.queue()
         try:
-            program, room = idle.pop()
-        except IndexError:
-            return None
+            program, room = self._idle[key].pop()
+        except LookupError:
+            if record is None:
+                return None
+            program, room = record(), device.xp.empty_like(r)
         program(r, x := room if out is None else out)
         # Allocated now, while a GPU works.
-        idle.append((program, self.device.xp.ndarray(r.shape, r.dtype) if x is room else room))
+        room = device.xp.ndarray(r.shape, r.dtype) if x is room else room
+        self._idle.setdefault(key, []).append((program, room))
         return x

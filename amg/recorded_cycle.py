@@ -3,7 +3,7 @@
 from typing import Any
 
 from amg.krylov.frame import SIZE
-from amg.nullspace import NullSpace
+from amg.nullspace import NullSpace, Projected
 from amg.side import Side
 from amg.sparse.sums import Slots, Sums
 from amg.warp import (
@@ -11,6 +11,7 @@ from amg.warp import (
     Program,
     Scalar,
     cast,
+    current,
     empty,
     kernel,
     real,
@@ -31,11 +32,11 @@ def _sizes(slots: Slots) -> list[Scalar]:
 
 
 @kernel
-def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots, MEASURE: bool) -> None:
+def _scale_in(n: int, r: Projected, scale: Array, b: Array, slots: Slots, MEASURE: bool) -> None:
     sizes = slots.zeros()
     for i in teams(n):
         for c in slots.columns():
-            value = r[i * slots.K + c] * scale[i]
+            value = r.at(n, i, slots.K, c) * scale[i]
             b[i * slots.K + c] = cast(b, value)
             if MEASURE:
                 sizes[c] += abs(value)
@@ -44,7 +45,7 @@ def _scale_in(n: int, r: Array, scale: Array, b: Array, slots: Slots, MEASURE: b
 
 
 @kernel
-def _scale_again(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None:
+def _scale_again(n: int, r: Projected, scale: Array, b: Array, slots: Slots) -> None:
     """Most vectors are of a size that spares them this pass."""
     factors, is_due = _sizes(slots), False
     for c in slots.columns():
@@ -53,15 +54,15 @@ def _scale_again(n: int, r: Array, scale: Array, b: Array, slots: Slots) -> None
     if is_due:
         for i in teams(n):
             for c in slots.columns():
-                b[i * slots.K + c] = cast(b, r[i * slots.K + c] * scale[i] * factors[c])
+                b[i * slots.K + c] = cast(b, r.at(n, i, slots.K, c) * scale[i] * factors[c])
 
 
 @kernel
-def _scale_out(n: int, z: Array, x: Array, slots: Slots) -> None:
+def _scale_out(n: int, z: Projected, x: Array, slots: Slots) -> None:
     sizes = _sizes(slots)
     for i in teams(n):
         for c in slots.columns():
-            x[i * slots.K + c] = cast(x, z[i * slots.K + c]) * sizes[c]
+            x[i * slots.K + c] = cast(x, z.at(n, i, slots.K, c)) * sizes[c]
 
 
 def recorded_cycle(
@@ -75,19 +76,20 @@ def recorded_cycle(
     n, sums = scale.size, Sums(SIZE + 1, scale.dtype, side.matrix.comm, k)
     b = empty(n * k, scale.dtype if wide else side.cycle.dtype)
     narrow = b.dtype != scale.dtype
+    # A GPU's graph cannot hold a launch that reads r, so there should be few of those.
+    copy = empty(n * k, dtype) if nullspace and current().warp > 1 else None
+    dot = nullspace.first_coefficient() if nullspace and k == 1 else None
 
     def cycle(r: Array, x: Array) -> None:
-        y = empty(n * k, dtype) if nullspace else x
-        r = nullspace.project(r, k, y) if nullspace else r
-        groups = _scale_in(n, r, scale, b, sums.slots, narrow, width=sums.width)
+        source = nullspace.projected(r, k, copy) if nullspace else Projected(r)
+        groups = _scale_in(n, source, scale, b, sums.slots, narrow, width=sums.width)
         if narrow:
             sums.collect(groups, SIZE)
             sums.reduce(SIZE)
-            _scale_again(n, r, scale, b, sums.slots, width=sums.width)
-        ready = not narrow and b.dtype == dtype
-        if (z := side.precondition(b, k, out=y if ready else None)) is not y:
-            _scale_out(n, z, y, sums.slots, width=sums.width)
-        if nullspace:
-            nullspace.project(y, k, x)
+            _scale_again(n, source, scale, b, sums.slots, width=sums.width)
+        ready = not (narrow or nullspace) and b.dtype == dtype
+        if (z := side.precondition(b, k, dot, x if ready else None)) is not x:
+            result = nullspace.projected(z, k, dot=dot) if nullspace else Projected(z)
+            _scale_out(n, result, x, sums.slots, width=sums.width)
 
     return Program(cycle, dtype, dtype)

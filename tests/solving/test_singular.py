@@ -94,6 +94,14 @@ def test_the_preconditioner_keeps_off_the_null_space(device):
     assert error(moved, z) < 1e-5
 
 
+@pytest.mark.parametrize("columns", [(), (3,), (8,)])
+def test_the_preconditioner_projects_off_several_vectors(device, either_defaults, columns):
+    R = noise(len(LABELS), *columns) + 5
+    off = np.eye(len(R)) - INDICATORS @ np.linalg.pinv(INDICATORS)
+    M, plain = (amg.setup(on(device, GRAPH), nullspace=V) for V in (INDICATORS, None))
+    assert error(M @ on(device, R), off @ host(plain @ on(device, off @ R))) < 1e-5
+
+
 def test_too_small_a_null_space_is_called_so(device):
     with pytest.raises(amg.ConvergenceError, match="does not span"):
         solve(device, GRAPH, noise(len(LABELS)), nullspace="constant")

@@ -94,6 +94,7 @@ def rescues(device):
     amg.solve(A * units, b, device=device, max_coarse=0, krylov="none", rtol=1e-2)
     A -= np.diag(A.sum(1))
     amg.solve(A, b, device=device, nullspace="constant")
+    amg.setup(A, device=device, nullspace="constant") @ b
     assert amg.solve(A, b, device=device, raise_on_failure=False).status == "inconsistent"
 
 
