@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from amg.warp.language import Array
+from amg.warp.symbols import rebuild
 
 if TYPE_CHECKING:
     from amg.warp.kernel import Kernel
@@ -79,8 +80,12 @@ class Device(ABC):
 
         def run_all(*arrays: Array) -> None:
             given = {id(port): x.reshape(-1) for port, x in zip(ports, arrays, strict=True)}
+
+            def bound(x: Any) -> Any:
+                return rebuild(x, map(bound, x)) if isinstance(x, tuple) else given.get(id(x), x)
+
             for launch in launches:
-                self.run(replace(launch, args=tuple(given.get(id(x), x) for x in launch.args)))
+                self.run(replace(launch, args=bound(launch.args)))
 
         return run_all
 
