@@ -139,8 +139,8 @@ def pieces_of_large_and_distributed_runs(device):
         for dtype in (float, complex):
             Elimination(scattered(np.eye(3, dtype=dtype)), np.ones(3, dtype), 1e-11, 1e10)
         halo = Halo(Partition.of(6, SELF), np.array([1, 2]))
-        halo.channel = mock.Mock()  # nothing travels
-        halo.accumulate(np.ones(8, np.int32))
+        with mock.patch("amg.sparse.halo.channel_of"):  # nothing travels
+            halo.accumulate(np.ones(8, np.int32))
 
 
 WORKLOADS = [
