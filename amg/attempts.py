@@ -71,7 +71,8 @@ class Attempts:
         balance = self.side.balance
         checked = self.template.scaled and balance.hides_errors
         trace = balance.dominance if balance.uneven_columns else 1.0
-        template = replace(self.template, checked=checked, trace=trace, loosest=balance.loosest)
+        template = replace(self.template, checked=checked, trace=trace)
+        template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):

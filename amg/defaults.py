@@ -8,10 +8,14 @@ from amg.coarsen.hubs import is_regular
 from amg.equilibration import Balance, balance_of
 from amg.level import Level
 from amg.options import Options
+from amg.sparse.algebra import transpose
+from amg.sparse.survey import row_norms
+from amg.sparse.vectors import one_norm
 from amg.warp import current
 
 _OF_ANY_METHOD = {"block_size", "nullspace", "precision", "cycle", "max_levels", "max_coarse"}
 _STEEP = 1e8
+_DOMINANT = 1.9  # a row's sum over its diagonal
 _OUTWEIGHED = 0.15
 
 
@@ -47,7 +51,7 @@ def census_of(level: Level) -> Census:
     return level.census
 
 
-def is_steep(fine: Level, balance: Balance) -> bool:
+def _is_steep(fine: Level, balance: Balance) -> bool:
     """Whether stiff parts may hang by couplings that float32 loses beside their neighbours.
 
     Penalty rows alone do not count, nor do tiny entries among rows of one size.
@@ -57,18 +61,37 @@ def is_steep(fine: Level, balance: Balance) -> bool:
     return census_of(fine).contrast > _STEEP and census_of(fine).weakest < 1 / _STEEP
 
 
-def precision(fine: Level) -> str:
+def precision(fine: Level, balance: Balance) -> str:
     """An inverse alone has nothing to gain from float32 vectors."""
-    return "double" if fine.steep or fine.A.rows.total <= fine.options.max_coarse else "mixed"
+    inverted = fine.A.rows.total <= fine.options.max_coarse
+    return "double" if inverted or _is_steep(fine, balance) else "mixed"
 
 
-def is_dominant(balance: Balance, given: Options) -> bool:
-    """Whether smoothing alone solves A in less time than a setup takes, and all is open.
+def _dominates(balance: Balance) -> bool:
+    return balance.dominance > 1 / _DOMINANT and not balance.zero_diagonal
 
-    That holds if no row's couplings exceed 0.9 of its diagonal, as in a short time step.
+
+def _columns_dominate(fine: Level) -> bool:
+    A, norms = fine.A, fine.norms
+    # Rows and columns have one total, so most matrices are spared the transpose.
+    if one_norm(norms.d, A.comm) >= _DOMINANT * one_norm(norms.diagonal, A.comm):
+        return False
+    return _dominates(balance_of(T := transpose(A), row_norms(T.local)))
+
+
+def smoothing_alone(fine: Level, balance: Balance, given: Options) -> Options | None:
+    """The options, if smoothing alone solves A in less time than a setup takes, and all is open.
+
+    That holds if no row's couplings exceed 0.9 of its diagonal, as in a short time step, or no
+    column's, as in PageRank. Chebyshev divides by the rows' sums, which may then be far larger.
     """
-    is_open = given.given().keys() <= {"block_size", "nullspace", "precision"}
-    return is_open and balance.dominance > 1 / 1.9 and not balance.zero_diagonal
+    if not given.given().keys() <= {"block_size", "nullspace", "precision"}:
+        return None
+    if _dominates(balance):
+        return given.filled(max_levels=1)
+    if fine.symmetry == "general" and _columns_dominate(fine):
+        return given.filled(max_levels=1, smoother="jacobi" if current().warp > 1 else None)
+    return None
 
 
 def reacts(fine: Level, given: Options) -> bool:

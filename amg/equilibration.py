@@ -41,8 +41,8 @@ class Balance(NamedTuple):
     zero_diagonal: bool
     """Whether a row that may hold entries has none on the diagonal."""
     mixed_signs: bool
-    pinned: bool
-    """Whether the largest row is all but diagonal, as that of a penalty is."""
+    pinned: float
+    """The largest d_i of a row that is all but diagonal, as that of a fixed value is."""
 
     @property
     def uneven_rows(self) -> bool:
@@ -54,9 +54,15 @@ class Balance(NamedTuple):
         return self.largest > 1e10 * self.smallest
 
     @property
+    def slack(self) -> int:
+        """How much looser the tolerance on the row-scaled residual is. Fixed values in large rows
+        hide the others, and the smooth error that they leave has little residual."""
+        return 10 if self.pinned > 10 * self.smallest else 100
+
+    @property
     def loosest(self) -> float:
         """The most that a row-scaled residual may keep, if a few rows make up the plain one."""
-        return math.inf if not self.extreme else 1e-7 if self.pinned else 1e-6
+        return math.inf if not self.extreme else 1e-7 if self.pinned == self.largest else 1e-6
 
     @property
     def uneven_columns(self) -> bool:
@@ -83,7 +89,7 @@ def _find_balance(n: int, A: Csr, norms: RowNorms, found: Array) -> None:
                 weak = max(weak, _ALL_BITS - float_bits(float64(abs(diagonal)) / d))
             else:
                 zero = 1
-            pinned = max(pinned, bits) if abs(diagonal) > 0.999 * d else pinned
+            pinned = max(pinned, bits) if abs(diagonal) > 0.9 * d else pinned
             positive = 1 if real(diagonal) > 0 else positive
             negative = 1 if real(diagonal) < 0 else negative
     tally_max(found, 0, low)
@@ -102,8 +108,8 @@ def balance_of(A: Matrix, norms: RowNorms) -> Balance:
     low, weak, high, zero, positive, negative, pinned = A.comm.max(read(found))
     sizes = np.array([_ALL_BITS - low, high, _ALL_BITS - weak]).view(np.float64)
     smallest, largest, dominance = np.where([low, high, weak], sizes, 1.0).tolist()
-    flags = bool(zero), bool(positive and negative), bool(pinned == high)
-    return Balance(smallest, largest, dominance, *flags)
+    flags = bool(zero), bool(positive and negative)
+    return Balance(smallest, largest, dominance, *flags, pinned.view(np.float64).item())
 
 
 def check_range(balance: Balance, precision: str) -> None:

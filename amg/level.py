@@ -38,8 +38,6 @@ class Level:
     """Whether the finest level is known to be a mesh, so that no level has hubs."""
     conservative: bool = False
     """Whether P and R come from A's adjoint, on all levels."""
-    steep: bool = False
-    """Whether the finest level has contrasts that are too large for a float32 cycle."""
     seconds: float = 0.0
     """What making the next level took, without waiting for a GPU's last kernel."""
 

@@ -30,15 +30,13 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
     return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, kept=kept)
 
 
-def _suit_options(fine: Level, given: Options, balance: Balance, once: bool) -> None:
+def _suit_method(fine: Level, given: Options, balance: Balance, once: bool) -> None:
     """The defaults of the whole hierarchy that depend on the matrix's numbers."""
-    rows, fine.steep = fine.A.rows.total, defaults.is_steep(fine, balance)
-    if once and defaults.is_dominant(balance, given):
-        fine.options = replace(fine.options, max_levels=1)
+    rows = fine.A.rows.total
+    if once and (options := defaults.smoothing_alone(fine, balance, given)):
+        fine.options = resolve(options, rows)
     elif defaults.reacts(fine, given):
         fine.options = resolve(defaults.for_reaction(given, rows), rows)
-    if not given.precision and defaults.precision(fine) == "double":
-        fine.options = replace(fine.options, precision="double")
 
 
 class Multigrid:
@@ -65,7 +63,10 @@ class Multigrid:
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
         if not coarsen:
-            _suit_options(fine, given, balance, once)
+            _suit_method(fine, given, balance, once)
+        precision = given.precision or defaults.precision(fine, balance)
+        if precision != fine.options.precision:
+            fine.options = replace(fine.options, precision=precision)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
         multigrid.forward.balance = balance
         doubtful = not given.smoother and stability.doubtful(levels[0], multigrid.forward)

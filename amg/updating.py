@@ -151,7 +151,8 @@ def with_values(old: Level, pattern: Matrix, A_next: Any) -> tuple[Level, np.dty
         dtype = _take(intake := _Intake(old, pattern), A_next)
     with phase("survey"):
         lay_out(intake.A, old.kept)
-        return replace(old, A=intake.A, norms=intake.norms, symmetry=intake.symmetry(dtype)), dtype
+        kind = intake.symmetry(dtype)
+        return replace(old, A=intake.A, norms=intake.norms, symmetry=kind, census=None), dtype
 
 
 def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> list[Level]:
@@ -166,5 +167,7 @@ def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> lis
             if depth not in plans or plans[depth].needs not in (None, fine.symmetry):
                 plans[depth] = plan_galerkin(new[-1], old.A, inherited)
             A, norms = plans[depth](new[-1].A, fine.symmetry)
-        new.append(replace(old, A=A, norms=norms, symmetry=fine.symmetry))
+        new.append(level := replace(old, A=A, norms=norms, symmetry=fine.symmetry))
+        if old.options.precision != fine.options.precision:
+            level.options = replace(old.options, precision=fine.options.precision)
     return new

@@ -190,3 +190,11 @@ def test_one_solve_only_smooths_under_a_dominant_diagonal(device, either_default
     assert len(amg.setup(short_step, device=device).levels) > 1
     monkeypatch.setattr(levels, "_transfer", None)
     check(iterations(device, short_step), 20)
+
+
+def test_one_solve_only_smooths_pagerank(device, either_defaults, monkeypatch):
+    rng, n = np.random.default_rng(0), 5000
+    targets = (n * rng.random(4 * n) ** 4).astype(int)  # a few pages get most of the links
+    links = sp.csr_array((np.full(4 * n, 0.25), (targets, np.arange(4 * n) // 4)), (n, n))
+    monkeypatch.setattr(levels, "_transfer", None)
+    check(iterations(device, sp.eye_array(n) - 0.85 * links), 15)

@@ -8,8 +8,6 @@ import numpy as np
 
 from amg.warp import Array
 
-SCALED_SLACK = 100
-"""How much looser the tolerance on the row-scaled residual is."""
 ERROR_SLACK = 1000
 """How much looser the tolerance on an estimate of the error is."""
 _SMALLEST, _LARGEST = 1e-250, 1e280
@@ -36,6 +34,8 @@ class Job:
     """Takes the null space out of x."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
+    slack: float = 100
+    """How much looser the tolerance on the row-scaled residual is."""
     loosest: float = np.inf
     """A cap on the row-scaled tolerance, unless the plain one is looser."""
     trace: float = 1.0
@@ -68,7 +68,7 @@ class Job:
         # A tolerance of zero is kept as one that only an exact x meets, so that it has ratios.
         self.tolerances = np.fmax(max(self.rtol, 1e-40), self.atol / b_norms[0])
         self.b_norms, self.bounds = b_norms, b_norms * self.tolerances
-        slack = np.clip(self.loosest / self.tolerances, 1, SCALED_SLACK)
+        slack = np.clip(self.loosest / self.tolerances, 1, self.slack)
         self.bounds[1] *= slack if self.scaled else np.inf
         self.bounds[:, b_norms[0] == 0] = np.inf
 

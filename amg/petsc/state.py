@@ -110,7 +110,10 @@ class State:
         self._tolerant = ksp_type in _TOLERANT
         if (M := self.hierarchy) is None:
             return
-        default = self._precision or defaults.precision(M._multigrid.levels[0])
+        multigrid = M._multigrid
+        default = self._precision or defaults.precision(
+            multigrid.levels[0], multigrid.forward.balance
+        )
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 

@@ -68,13 +68,21 @@ def _add_powers(n: int, x: Array, weights: Array, slots: Slots, SQUARES: bool) -
     slots.deposit(1 if SQUARES else 0, terms)
 
 
-def norms(x: Array, comm: Comm, k: int = 1, weights: Array = None) -> np.ndarray:
-    """The 2-norms of k interleaved vectors with weighted rows. No square overflows."""
-    sums = Sums(2, np.float64, comm, k)
-    for slot in (0, 1):
+def _summed(x: Array, comm: Comm, k: int, weights: Array, powers: int) -> np.ndarray:
+    sums = Sums(powers, np.float64, comm, k)
+    for slot in range(powers):
         sums.collect(_add_powers(x.size // k, x, weights, sums.slots, bool(slot)), slot)
         sums.reduce(slot)
-    sizes, squares = sums.read()
+    return sums.read()
+
+
+def one_norm(x: Array, comm: Comm) -> float:
+    return _summed(x, comm, 1, None, 1).item()
+
+
+def norms(x: Array, comm: Comm, k: int = 1, weights: Array = None) -> np.ndarray:
+    """The 2-norms of k interleaved vectors with weighted rows. No square overflows."""
+    sizes, squares = _summed(x, comm, k, weights, 2)
     return sizes * np.sqrt(squares)
 
 

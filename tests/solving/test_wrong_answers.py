@@ -37,6 +37,14 @@ def test_penalty_rows(device, either_defaults, krylov, penalty, value):
     assert error(solve(device, A, b, krylov=krylov).x, direct(A, b)) < 1e-4
 
 
+@pytest.mark.parametrize(("conductivity", "far"), [(1e-4, 1e-4), (1e-6, 1e-6), (1e-6, 1.0)])
+def test_rows_of_the_identity_beside_a_poor_conductor(device, either_defaults, conductivity, far):
+    places = np.arange(300**2)
+    held, rows = places < 300, np.where(places < 200 * 300, conductivity, far)
+    A = diagonal(rows * ~held) @ neumann(300) + diagonal(1.0 * held)
+    assert error(solve(device, A, 1.0 * held).x, np.ones(300**2)) < 3e-5
+
+
 @pytest.mark.parametrize("krylov", ["cg", "gmres", "bicgstab"])
 def test_penalty_rows_in_single_precision(device, krylov):
     A, b = penalised(30, 1e30)
@@ -261,6 +269,15 @@ def test_contrasts_beyond_float32_get_a_cycle_in_float64(device, either_defaults
     result = solve(device, A, b := A @ noise(3000), krylov=krylov, rtol=1e-10)
     assert result.iterations < 80 and not result.fallbacks
     assert relative_residual(A, result.x, b) <= 1e-10
+
+
+def test_an_update_follows_the_contrast_in_its_precision(device):
+    mild, steep = (on(device, chain(3000, span)) for span in (6, 12))
+    M = amg.setup(mild)
+    M.update(steep)
+    assert {level.options.precision for level in M.levels} == {"double"}
+    M.update(mild)
+    assert {level.options.precision for level in M.levels} == {"mixed"}
 
 
 def test_penalty_rows_and_tiny_entries_are_no_contrast(device):
