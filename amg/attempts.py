@@ -66,6 +66,12 @@ class Attempts:
         self.store(part, job.x)
         return status
 
+    def fix(self, plan: Plan) -> Callable[[Array, Array, int], None] | None:
+        """Not for plain cycles, which stay x + M r. Only CG gains where columns are uneven."""
+        fixed, uneven = self.multigrid.levels[0].fixed, self.side.balance.uneven_columns
+        gains = plan.krylov == "cg" or (plan.krylov != "none" and not uneven)
+        return fixed.satisfy if fixed and gains and not self.controls.transpose else None
+
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
@@ -78,7 +84,8 @@ class Attempts:
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):
             b, x = flat(self.B, part), None if from_zero else flat(self.X, part)
             job = replace(template, b=b, x=x, residuals=[])
-            status = self.attempt(self.multigrid, plan, job, part)
+            job.fix = self.fix(plan)
+            status, job.fix = self.attempt(self.multigrid, plan, job, part), None
             for column, met in enumerate(job.met()):
                 verdict = "converged" if met else status
                 outcomes.append(Outcome(verdict, plan.krylov, _column_of(job, column)))

@@ -196,7 +196,7 @@ def for_smoothing(level: Level, in_runs: bool = False) -> Any:
     if classical and not options.aggressive_levels and level.depth < 2 and not in_runs:
         sweeps = 1
     # Sparse interpolation gives smooth errors too much energy, and so corrects too little.
-    if classical and level.symmetry == "hermitian" and options.aggressive_levels:
+    if classical and level.free_symmetry == "hermitian" and options.aggressive_levels:
         aggressive = level.depth < options.aggressive_levels
         factor = 1.25 if aggressive and options.aggressive_interp == "multipass" else 1.1
     return options.filled(sweeps=(sweeps, sweeps), over_correction=factor)

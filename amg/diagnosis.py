@@ -103,16 +103,16 @@ def rounding(job: Job) -> str:
 
 def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) -> str:
     """What is known against the matrix and the options, for a failure of no proven cause."""
-    fine, balance = multigrid.levels[0], multigrid.side(controls.transpose).balance
-    cg = controls.krylov == "cg"
+    balance = multigrid.side(controls.transpose).balance
+    cg, symmetry = controls.krylov == "cg", multigrid.symmetry(controls.transpose)
     given, least = multigrid.given, job.b_norms[1, 0]  # about the least that x can be
     if job.dtype == single(job.dtype) and not 1e-36 < least < 1e34:
         return f"x, of {least:.0e} or more, may not fit {job.dtype}; pass b in double precision"
     blocked = any(x is not None for x in (given.block_size, given.dof_func, given.near_nullspace))
     findings = {
-        "CG needs a symmetric matrix, and A is not": cg and fine.symmetry != "hermitian",
+        "CG needs a symmetric matrix, and A is not": cg and symmetry != "hermitian",
         "CG needs a symmetric cycle, and this one is not": cg and not multigrid.symmetric_cycle,
-        "A or its cycle is indefinite": job.indefinite and fine.symmetry == "hermitian",
+        "A or its cycle is indefinite": job.indefinite and symmetry == "hermitian",
         "the Krylov method broke down": job.broke_down,
         "A has zeros on its diagonal, like a saddle point problem, which wants AMG on its definite "
         "blocks only": balance.zero_diagonal,

@@ -43,11 +43,14 @@ class Plan(NamedTuple):
             multigrid.rescue = (self.changes, self.equilibrate), hierarchy
 
 
+def _krylov(multigrid: Multigrid, controls: Controls, symmetry: str) -> str:
+    if controls.krylov != "auto":
+        return controls.krylov
+    return "cg" if symmetry == "hermitian" and multigrid.symmetric_cycle else "bicgstab"
+
+
 def first_plan(multigrid: Multigrid, controls: Controls) -> Plan:
-    krylov: str = controls.krylov
-    if krylov == "auto":
-        hermitian = multigrid.levels[0].symmetry == "hermitian"
-        krylov = "cg" if hermitian and multigrid.symmetric_cycle else "bicgstab"
+    krylov = _krylov(multigrid, controls, multigrid.symmetry(controls.transpose))
     if not controls.fallback:
         return Plan(krylov, math.inf)
     # Interpolation reproduces constants, which columns in different units make meaningless.
@@ -69,7 +72,7 @@ def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) ->
     """From the likeliest cure to the surest. No option that the user gave is replaced."""
     fine, given = multigrid.levels[0], multigrid.given
     balance = multigrid.side(controls.transpose).balance
-    first = first_plan(multigrid, controls).krylov
+    first = _krylov(multigrid, controls, fine.symmetry)
     general, definite = fine.symmetry == "general", first == "cg" and not indefinite
     safe = "gmres" if controls.krylov == "auto" else first
     # Smooth vectors that the user gave would not be those of the scaled matrix.

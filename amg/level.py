@@ -1,9 +1,11 @@
 """One level of a hierarchy, in double precision and in the caller's scale."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from amg.options import Options
+from amg.sparse.fixed_rows import FixedRows
 from amg.sparse.matrix import Matrix
 from amg.sparse.survey import RowNorms, Symmetry, row_norms
 from amg.warp import Array
@@ -21,6 +23,8 @@ class Level:
     """Flat arrays with a fixed number of entries a row, which coarsening hands down: "funcs" is
     the kind of each unknown, "nodes" a label that the rows of a node share, and "vectors" the
     near-null space."""
+    fixed: FixedRows | None = None
+    """Of a nonsymmetric finest level."""
     P: Matrix | None = None
     R: Matrix | None = None
     """Both keep the coarse rows where they arose, though the next level may be on fewer ranks."""
@@ -41,9 +45,27 @@ class Level:
     seconds: float = 0.0
     """What making the next level took, without waiting for a GPU's last kernel."""
 
+    @property
+    def free_symmetry(self) -> Symmetry:
+        """The symmetry that counts for the coarse levels, and for an x with its fixed values.
+
+        That needs a P without entries in the fixed rows, but aggregates take whole nodes.
+        """
+        classical = self.options.method == "classical"
+        return self.fixed.symmetry if self.fixed and classical else self.symmetry
+
+    def transfer_of(
+        self, A: Matrix, transfer: Callable[["Level"], "Transfer"], **changes: Any
+    ) -> "Transfer":
+        """The transfer of a kindred matrix. What its coarsening learns holds further down."""
+        made = transfer(kin := replace(self, A=A, norms=row_norms(A.local), census=None, **changes))
+        self.census, self.regular = kin.census or self.census, kin.regular
+        self.conservative = kin.conservative
+        return made
+
     def below(self, A: Matrix, options: Options, traits: dict[str, Array]) -> "Level":
         """The next level, which inherits what has been learnt of the finest."""
-        level = Level(A, row_norms(A.local), self.symmetry, self.depth + 1, options, traits)
+        level = Level(A, row_norms(A.local), self.free_symmetry, self.depth + 1, options, traits)
         level.census, level.regular = self.census, self.regular
         level.conservative = self.conservative
         return level

@@ -21,7 +21,7 @@ METHODS: dict[str, Callable[[Level], Transfer]] = {
 
 SMOOTHERS: dict[str, Callable[[System, Level, int, int], Smoother]] = {
     "chebyshev": lambda s, level, *degrees: Polynomial(
-        s, *(chebyshev_weights(k, level.symmetry == "hermitian") for k in degrees)
+        s, *(chebyshev_weights(k, level.free_symmetry == "hermitian") for k in degrees)
     ),
     "l1-jacobi": lambda s, _, pre, post: Polynomial(s, [1.0] * pre, [1.0] * post),
     "jacobi": lambda s, _, pre, post: jacobi.weighted(s, pre, post),

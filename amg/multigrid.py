@@ -14,9 +14,10 @@ from amg.methods import resolve
 from amg.options import Options
 from amg.side import Origin, Side
 from amg.sparse.comm import collective_property
+from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
 from amg.sparse.storage import lay_out
-from amg.sparse.survey import row_norms, symmetry
+from amg.sparse.survey import Symmetry, row_norms, symmetry
 from amg.warp import Array, current, phase
 
 
@@ -27,7 +28,8 @@ def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precisio
         lay_out(A, kept)
         norms = row_norms(A.readable)
         kind = symmetry(A, norms.scale, precision)
-    return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, kept=kept)
+        fixed = fixed_rows(A, norms, precision) if kind == "general" else None
+    return Level(A, norms, kind, 0, resolve(options, A.rows.total), traits, fixed, kept=kept)
 
 
 def _suit_method(fine: Level, given: Options, balance: Balance, once: bool) -> None:
@@ -103,6 +105,10 @@ class Multigrid:
         side = Side(self.levels, self.origin, self.forward)
         current().synchronize()  # the next caller may be on another stream
         return side
+
+    def symmetry(self, transposed: bool) -> Symmetry:
+        """As a solve sees it, which starts from the fixed values. The transpose has none."""
+        return self.levels[0].symmetry if transposed else self.levels[0].free_symmetry
 
     def side(self, transposed: bool) -> Side:
         return self.backward if transposed else self.forward

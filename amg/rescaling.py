@@ -5,7 +5,6 @@ V A V, whose interpolation times V is one for A. The coarse matrix needs no such
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from amg.equilibration import between, equilibrated
 from amg.level import Level, Transfer
@@ -38,7 +37,6 @@ def rescaled_transfer(level: Level, transfer: Callable[[Level], Transfer], sweep
     with phase("survey"):
         v = smooth_vector(level, sweeps)
         A = between(v, level.A, v)
-    made = transfer(even := replace(level, A=A, norms=row_norms(A.local), census=None))
-    level.census, level.regular = even.census or level.census, even.regular
+    made = level.transfer_of(A, transfer)
     P, R = between(v, made.P, None), between(None, made.R, v)
     return made._replace(P=P, R=R, options=made.options.filled(rescale_sweeps=sweeps))

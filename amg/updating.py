@@ -11,6 +11,7 @@ from amg.operands import Operand, comm_of, take_matrix
 from amg.parcsr import ParCSR
 from amg.sparse.canonical import raw_arrays
 from amg.sparse.csr import Csr, single
+from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
 from amg.sparse.selection import WRITING
 from amg.sparse.storage import lay_out
@@ -151,8 +152,9 @@ def with_values(old: Level, pattern: Matrix, A_next: Any) -> tuple[Level, np.dty
         dtype = _take(intake := _Intake(old, pattern), A_next)
     with phase("survey"):
         lay_out(intake.A, old.kept)
-        kind = intake.symmetry(dtype)
-        return replace(old, A=intake.A, norms=intake.norms, symmetry=kind, census=None), dtype
+        A, norms, kind = intake.A, intake.norms, intake.symmetry(dtype)
+        fixed = old.fixed and fixed_rows(A, norms, dtype, old.fixed)
+    return replace(old, A=A, norms=norms, symmetry=kind, fixed=fixed, census=None), dtype
 
 
 def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> list[Level]:
@@ -161,13 +163,14 @@ def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> lis
     inherited: Symmetry | None = None
     if not plans and fine.options.method != "air":
         # Setup has made R the transpose of P, or its conjugate, by the symmetry that it found.
-        inherited = "symmetric" if levels[0].symmetry == "symmetric" else "hermitian"
+        inherited = "symmetric" if levels[0].free_symmetry == "symmetric" else "hermitian"
     for depth, old in enumerate(levels[1:]):
+        above = new[-1]
         with phase("galerkin"):
-            if depth not in plans or plans[depth].needs not in (None, fine.symmetry):
-                plans[depth] = plan_galerkin(new[-1], old.A, inherited)
-            A, norms = plans[depth](new[-1].A, fine.symmetry)
-        new.append(level := replace(old, A=A, norms=norms, symmetry=fine.symmetry))
+            if depth not in plans or plans[depth].needs not in (None, above.symmetry):
+                plans[depth] = plan_galerkin(above, old.A, inherited)
+            A, norms = plans[depth](above.A, above.symmetry)
+        new.append(level := replace(old, A=A, norms=norms, symmetry=fine.free_symmetry))
         if old.options.precision != fine.options.precision:
             level.options = replace(old.options, precision=fine.options.precision)
     return new

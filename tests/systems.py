@@ -56,6 +56,11 @@ def penalised(n, penalty, value=1.0):
     return neumann(n) + diagonal(penalty * held), noise(n * n) + penalty * value * held
 
 
+def held_by_rows(A, held):
+    """A with rows of the identity in place of those that are `held`."""
+    return sp.csr_array(diagonal(1.0 * ~held) @ A + diagonal(1.0 * held))
+
+
 def decades(n, span, seed):
     return 10 ** (span * (noise(n, seed=seed) - 0.5))
 

@@ -1,6 +1,7 @@
 """Run a Krylov method until the true residual, not the method's own, meets the tolerance."""
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -76,6 +77,12 @@ class _Iteration:
             part = slice(column, None, columns.size)
             self.x[part] = 0 if self.kept is None else self.kept[part]
 
+    def take_finite_residual(self) -> None:
+        self.take_residual()
+        if (overflown := ~np.isfinite(self.job.norms).all(0)).any():
+            self.restore(overflown)
+            self.take_residual()
+
     def begin(self) -> None:
         job = self.job
         job.norms = self.start_from(job.b)
@@ -87,10 +94,7 @@ class _Iteration:
             current().copy(self.x, job.x)
             # No guess is as good as zero where b is zero, and no relative tolerance could be met.
             self.restore(np.isinf(job.bounds[0]))
-            self.take_residual()
-            if (overflown := ~np.isfinite(job.norms).all(0)).any():
-                self.restore(overflown)
-                self.take_residual()
+            self.take_finite_residual()
         job.residuals = job.residuals or [job.norms[0]]
 
     def run(self, pace: _Pace) -> Status | None:
@@ -162,6 +166,20 @@ class _Iteration:
                 pace = _Pace(20 + 6 * a_digit, after, job.iterations, trust=1)
         return "converged"
 
+    def converge_from(self, fix: Callable[[Array, Array, int], None]) -> Status:
+        """The fixed values may raise the residual, but leave an error that is easier to remove."""
+        job, before, guess = self.job, self.job.excess(), self.x.copy()
+        fix(self.x, job.b, self.frame.k)
+        self.kept = guess
+        self.take_finite_residual()
+        status = self.converge(False)
+        if (worse := job.excess() > np.maximum(1, before)).any():
+            self.kept = guess
+            self.restore(worse)
+            self.take_residual()
+        job.residuals[-1] = job.norms[0]
+        return status
+
     def check(self) -> Status | None:
         """Correct x once more, and take the size of the correction for the error."""
         job, frame, x = self.job, self.frame, self.x
@@ -205,7 +223,8 @@ class _Iteration:
     def solve(self) -> Status:
         job = self.job
         self.begin()
-        status, error = self.converge(job.x is None), math.inf
+        fix, error = job.fix if job.maxiter and job.excess().max() > 1 else None, math.inf
+        status = self.converge_from(fix) if fix else self.converge(job.x is None)
         if job.checked and job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
             job.errors[:] = 0
         while job.checked and status == "converged" and not job.accurate().all():

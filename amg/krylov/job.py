@@ -32,6 +32,8 @@ class Job:
     callback: Callable[[Array], None] | None = None
     project: Callable[[Array, int], Any] | None = None
     """Takes the null space out of x."""
+    fix: Callable[[Array, Array, int], None] | None = None
+    """Gives x, from b, the values that need no iteration."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
     slack: float = 100

@@ -110,10 +110,8 @@ class State:
         self._tolerant = ksp_type in _TOLERANT
         if (M := self.hierarchy) is None:
             return
-        multigrid = M._multigrid
-        default = self._precision or defaults.precision(
-            multigrid.levels[0], multigrid.forward.balance
-        )
+        fine, balance = M._multigrid.levels[0], M._multigrid.forward.balance
+        default = self._precision or defaults.precision(fine, balance)
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 

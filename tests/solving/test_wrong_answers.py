@@ -10,6 +10,7 @@ from systems import (
     diagonal,
     direct,
     error,
+    held_by_rows,
     neumann,
     noise,
     penalised,
@@ -41,7 +42,7 @@ def test_penalty_rows(device, either_defaults, krylov, penalty, value):
 def test_rows_of_the_identity_beside_a_poor_conductor(device, either_defaults, conductivity, far):
     places = np.arange(300**2)
     held, rows = places < 300, np.where(places < 200 * 300, conductivity, far)
-    A = diagonal(rows * ~held) @ neumann(300) + diagonal(1.0 * held)
+    A = held_by_rows(diagonal(rows) @ neumann(300), held)
     assert error(solve(device, A, 1.0 * held).x, np.ones(300**2)) < 3e-5
 
 

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from support import as_matrix, ragged, scattered
-from systems import random_walk, rescaled
+from systems import held_by_rows, random_walk, rescaled
 
 import amg
 from amg.smooth.elimination import Elimination
@@ -86,6 +86,7 @@ def solves(device):
         M @ b, M @ np.ones((36, 8), matrix.dtype)
         for krylov in ("auto", "gmres", "bicgstab", "none"):
             M.solve(b, krylov=krylov, rtol=1e-2)
+    amg.solve(held_by_rows(A, np.arange(36) < 6), b, device=device, max_coarse=20, rtol=1e-2)
 
 
 def rescues(device):

@@ -17,7 +17,7 @@ from harness import (
     solution_error,
     whole,
 )
-from systems import circuit, random_walk, reaction, rescaled
+from systems import circuit, held_by_rows, random_walk, reaction, rescaled
 
 import amg
 from amg import controls, levels, options
@@ -110,6 +110,7 @@ def check_defaults_that_follow_the_census(comm):
         solves(rescaled(amg.gallery.poisson5(40), 1), comm, empty)
         solves(reaction(30, 10), comm, empty, block_size=2)
         solves(circuit(30), comm, empty)
+        solves(held_by_rows(amg.gallery.poisson5(30), np.arange(900) < 30), comm, empty)
 
 
 def check_every_named_choice(comm):
