@@ -57,7 +57,7 @@ class Balance(NamedTuple):
     def slack(self) -> int:
         """How much looser the tolerance on the row-scaled residual is. Fixed values in large rows
         hide the others, and the smooth error that they leave has little residual."""
-        return 10 if self.pinned > 10 * self.smallest else 100
+        return 10 if self.pinned > 10 * self.smallest and not self.hides_errors else 100
 
     @property
     def loosest(self) -> float:

@@ -54,7 +54,8 @@ def first_plan(multigrid: Multigrid, controls: Controls) -> Plan:
     if not controls.fallback:
         return Plan(krylov, math.inf)
     # Interpolation reproduces constants, which columns in different units make meaningless.
-    hopeless = multigrid.side(controls.transpose).balance.uneven_columns
+    balance = multigrid.side(controls.transpose).balance
+    hopeless = balance.uneven_columns and len(multigrid.levels) > 1
     return Plan(krylov, _PATIENCE[krylov] / (3 if hopeless else 1))
 
 
