@@ -230,15 +230,18 @@ def whole_solve(feature: str, rows: int, device: str) -> float:
     return best(solver(system(feature, rows), feature, device), device)
 
 
+def part_on_a_rank(s: System, comm: Any, device: str) -> System:
+    n = len(s.b)
+    mine = slice(*[0, n // 4 * 2, n][comm.rank : comm.rank + 2])
+    options = {k: v if isinstance(v, str) else v[mine] for k, v in s.options.items()}
+    return System(amg.ParCSR(s.A[mine], comm, device=device), s.b[mine], options, s.transpose)
+
+
 def on_a_rank(feature: str, rows: int, device: str) -> None:
     from mpi4py import MPI
 
     comm, s = MPI.COMM_WORLD, system(feature, rows)
-    n = len(s.b)
-    mine = slice(*[0, n // 4 * 2, n][comm.rank : comm.rank + 2])
-    options = {k: v if isinstance(v, str) else v[mine] for k, v in s.options.items()}
-    A = amg.ParCSR(s.A[mine], comm, device=device)
-    work = solver(System(A, s.b[mine], options, s.transpose), feature, device)
+    work = solver(part_on_a_rank(s, comm, device), feature, device)
     time = best(work, device, lambda value: comm.allreduce(value, max))
     if comm.rank == 0:
         print(json.dumps([feature, rows, time, s.A.nnz]), flush=True)
