@@ -51,8 +51,8 @@ class Level:
 
         That needs a P without entries in the fixed rows, but aggregates take whole nodes.
         """
-        classical = self.options.method == "classical"
-        return self.fixed.symmetry if self.fixed and classical else self.symmetry
+        gains = self.fixed and self.fixed.hermitian and self.options.method == "classical"
+        return "hermitian" if gains else self.symmetry
 
     def transfer_of(
         self, A: Matrix, transfer: Callable[["Level"], "Transfer"], **changes: Any

@@ -31,11 +31,11 @@ def _owners(A: Matrix, max_coarse: int) -> Partition:
 def _transfer(level: Level) -> Transfer:
     """P and R, from A or from a kindred matrix that is symmetric, or whose constants are smooth."""
     method = METHODS[level.options.method]
-    if level.fixed and level.free_symmetry != "general":
-        A = level.fixed.uncoupled(level.A)
-        return level.transfer_of(A, _transfer, symmetry=level.free_symmetry, fixed=None)
     if sweeps := rescale_sweeps(level):
         return rescaled_transfer(level, method, sweeps)
+    if level.fixed and level.free_symmetry == "hermitian":
+        A = level.fixed.uncoupled(level.A)
+        return level.transfer_of(A, _transfer, symmetry="hermitian", fixed=None)
     if adjoint := adjoint_of(level):
         return adjoint_transfer(level, adjoint, method)
     return method(level)

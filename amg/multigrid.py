@@ -66,7 +66,7 @@ class Multigrid:
         check_range(balance, fine.options.precision)
         if not coarsen:
             _suit_method(fine, given, balance, once)
-        precision = given.precision or defaults.precision(fine, balance)
+        precision = given.precision or defaults.precision(fine, balance, bool(coarsen))
         if precision != fine.options.precision:
             fine.options = replace(fine.options, precision=precision)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)

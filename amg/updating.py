@@ -154,7 +154,7 @@ def with_values(old: Level, pattern: Matrix, A_next: Any) -> tuple[Level, np.dty
         lay_out(intake.A, old.kept)
         A, norms, kind = intake.A, intake.norms, intake.symmetry(dtype)
         fixed = old.fixed and fixed_rows(A, norms, dtype, old.fixed)
-    return replace(old, A=A, norms=norms, symmetry=kind, fixed=fixed, census=None), dtype
+    return replace(old, A=A, norms=norms, symmetry=kind, fixed=fixed), dtype
 
 
 def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> list[Level]:
@@ -163,7 +163,7 @@ def updated(levels: list[Level], fine: Level, plans: dict[int, Galerkin]) -> lis
     inherited: Symmetry | None = None
     if not plans and fine.options.method != "air":
         # Setup has made R the transpose of P, or its conjugate, by the symmetry that it found.
-        inherited = "symmetric" if levels[0].free_symmetry == "symmetric" else "hermitian"
+        inherited = "symmetric" if levels[0].symmetry == "symmetric" else "hermitian"
     for depth, old in enumerate(levels[1:]):
         above = new[-1]
         with phase("galerkin"):

@@ -168,12 +168,15 @@ class _Iteration:
 
     def converge_from(self, fix: Callable[[Array, Array, int], None]) -> Status:
         """The fixed values may raise the residual, but leave an error that is easier to remove."""
-        job, before, guess = self.job, self.job.excess(), self.x.copy()
+        job, guess = self.job, self.x.copy()
+        before, scaled = job.excess(), job.norms[1]
         fix(self.x, job.b, self.frame.k)
         self.kept = guess
         self.take_finite_residual()
         status = self.converge(False)
-        if (worse := job.excess() > np.maximum(1, before)).any():
+        # Beside a stiff material, rounding alone can leave more of the plain residual than b has.
+        worse = (job.excess() > np.maximum(1, before)) & ~(job.norms[1] < 1e-3 * scaled)
+        if worse.any():
             self.kept = guess
             self.restore(worse)
             self.take_residual()

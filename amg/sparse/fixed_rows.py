@@ -13,7 +13,7 @@ import numpy as np
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.selection import Picks, sift
-from amg.sparse.survey import RowNorms, Symmetry, symmetry
+from amg.sparse.survey import RowNorms, symmetry
 from amg.warp import Array, cast, counters, empty, kernel, read, tally, teams
 
 
@@ -49,8 +49,8 @@ class _Uncoupled(NamedTuple):
 class FixedRows(NamedTuple):
     flags: Array
     diagonal: Array
-    symmetry: Symmetry
-    """That of the couplings among the free unknowns."""
+    hermitian: bool
+    """Whether the couplings among the free unknowns are."""
 
     def satisfy(self, x: Array, b: Array, k: int) -> None:
         """Give k interleaved vectors their fixed values."""
@@ -72,5 +72,5 @@ def fixed_rows(
     _mark(n, norms, old and old.flags, flags, scale, count)
     if not A.comm.sum(read(count).item()):
         return None
-    lost = old and old.symmetry == "general"
-    return FixedRows(flags, norms.diagonal, "general" if lost else symmetry(A, scale, precision))
+    hermitian = (not old or old.hermitian) and symmetry(A, scale, precision) == "hermitian"
+    return FixedRows(flags, norms.diagonal, hermitian)

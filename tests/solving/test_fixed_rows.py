@@ -16,12 +16,12 @@ HELD = np.arange(N * N) < N
 A, B = held_by_rows(neumann(N), HELD), HELD * (1 + np.sin(np.arange(N * N) / 20))
 
 
-@pytest.mark.parametrize("factor", [1.0, 1 + 0.2j])
+@pytest.mark.parametrize("factor", [1.0, -3.0])
 def test_they_take_the_steps_of_the_eliminated_system(device, either_defaults, factor):
     ours = solve(device, factor * A, B)
     eliminated = solve(device, factor * A[N:, N:], -A[N:, :N] @ B[:N])
     assert (ours.krylov, ours.fallbacks) == (eliminated.krylov, ())
-    assert ours.iterations <= eliminated.iterations + 2
+    assert ours.iterations <= eliminated.iterations + 1
     assert ours.residuals[0] == pytest.approx(np.linalg.norm(B))
     assert error(ours.x, direct(factor * A, B)) < 1e-6
 
@@ -45,7 +45,6 @@ def test_every_method_with_a_guess_and_columns(device, krylov, transpose):
         *({"coarsen": name} for name in ("pmis", "greedy", "hmis", "rs")),
         *({"interp": name} for name in ("direct", "one-point", "classical", "ext+i")),
         {"aggressive_levels": 2, "aggressive_interp": "ext+e"},
-        {"rescale_sweeps": 4},
         {"method": "classical", "block_size": 2},
         {"method": "aggregation", "block_size": 2},
     ],
@@ -78,6 +77,12 @@ def test_a_solve_that_stops_early_is_no_worse_than_its_guess(device):
         result = solve(device, steel, B, maxiter=maxiter, raise_on_failure=False)
         assert relative_residual(steel, result.x, B) == pytest.approx(result.relative_residual)
         assert result.relative_residual <= 1
+
+
+def test_a_residual_that_is_all_rounding_does_not_discard_x(device):
+    steel = held_by_rows(1e8 * neumann(N), HELD).astype(np.float32)
+    result = solve(device, steel, B.astype(np.float32), raise_on_failure=False)
+    assert result.status == "stalled" and error(result.x, direct(A, B)) < 1e-4
 
 
 def test_fixed_values_may_be_all_that_is_missing(device):

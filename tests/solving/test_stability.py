@@ -48,3 +48,10 @@ def test_definite_matrices_keep_gauss_seidel():
     for A in (elasticity(5), units @ poisson5(30) @ units):
         M = amg.setup(A)
         assert M.options.smoother == "gauss-seidel" and np.isfinite(M @ noise(A.shape[0])).all()
+
+
+def test_an_update_to_an_indefinite_matrix_gets_the_trial_too():
+    K = amg.gallery.poisson5(60)
+    M = amg.setup(K, device="cpu")
+    M.update(K - sp.eye_array(3600))
+    assert abs(M @ np.ones(3600)).max() < 1e6
