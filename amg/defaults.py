@@ -189,10 +189,12 @@ def by_magnitude(level: Level) -> bool:
 def for_smoothing(level: Level, in_runs: bool = False) -> Any:
     """`in_runs` says that a CPU's vector instructions apply, which Gauss-Seidel cannot use."""
     parallel = current().warp > 1 or in_runs
-    options, factor = (
-        level.options.filled(smoother="chebyshev" if parallel else "gauss-seidel"),
-        1.0,
-    )
+    options, factor = level.options, 1.0
+    # Chebyshev divides by a row's sum, in which a neighbour's larger units drown the diagonal.
+    if parallel and options.rescale_sweeps and not options.smoother:
+        uneven = balance_of(level.A, level.norms).dominance < 0.03
+        options = options.filled(smoother="jacobi", sweeps=(2, 2)) if uneven else options
+    options = options.filled(smoother="chebyshev" if parallel else "gauss-seidel")
     classical = options.method == "classical" and level.P
     sweeps = 2 if options.smoother == "chebyshev" else 1
     if classical and not options.aggressive_levels and level.depth < 2 and not in_runs:

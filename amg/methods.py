@@ -24,7 +24,9 @@ SMOOTHERS: dict[str, Callable[[System, Level, int, int], Smoother]] = {
         s, *(chebyshev_weights(k, level.free_symmetry == "hermitian") for k in degrees)
     ),
     "l1-jacobi": lambda s, _, pre, post: Polynomial(s, [1.0] * pre, [1.0] * post),
-    "jacobi": lambda s, _, pre, post: jacobi.weighted(s, pre, post),
+    "jacobi": lambda s, level, *sweeps: (
+        jacobi.scale_free if level.options.rescale_sweeps else jacobi.weighted
+    )(s, *sweeps),
     "cf-jacobi": lambda s, level, pre, post: jacobi.coarse_fine(
         s, pre, post, level.points, level.options.method == "air"
     ),

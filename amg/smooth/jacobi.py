@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amg.smooth.block_inverse import block_inverse, point_inverse
+from amg.smooth.block_inverse import LEAST, block_inverse, point_inverse
 from amg.smooth.smoother import Smoothed, System
 from amg.smooth.spectrum import spectral_radius
 from amg.sparse.algebra import transpose
@@ -89,6 +89,15 @@ def weighted(system: System, pre: int, post: int, nodes: Array = None, size: int
     A, norms = _operator(system), system.norms
     M = point_inverse(norms) if nodes is None else block_inverse(system.A.local, norms, nodes, size)
     step = _step(M, system, A)
+    return Jacobi(A, [step] * pre, [step] * post)
+
+
+def scale_free(system: System, pre: int, post: int) -> Jacobi:
+    """As `weighted`, but a diagonal counts as it is if only the unknowns' units make it small."""
+    A = _operator(system)
+    step = _step(point_inverse(system.norms, 1e-30), system, A)
+    if not step.omega > LEAST:
+        return weighted(system, pre, post)
     return Jacobi(A, [step] * pre, [step] * post)
 
 

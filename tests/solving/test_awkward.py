@@ -39,6 +39,19 @@ def test_scaled_unknowns_cost_no_more_steps(device, either_defaults, n, span, me
     assert steps(device, -rescaled(A, span), method=method) <= 1.2 * plain + 2
 
 
+@pytest.mark.parametrize("span", [3, 4, 6])
+def test_units_that_jump_over_several_decades(device, either_defaults, span):
+    A = rescaled(gallery.poisson5(60), span)
+    assert steps(device, A, A @ (noise(3600) / A.diagonal() ** 0.5)) <= 35
+
+
+def test_a_small_diagonal_that_no_units_explain(device, either_defaults):
+    M = amg.setup(
+        on(device, shifted(gallery.poisson5(30), -3.99999)), smoother="jacobi", max_row_sum=1
+    )
+    assert M.options.rescale_sweeps and np.isfinite(host(M @ on(device, noise(900)))).all()
+
+
 @pytest.mark.parametrize("n", [60, 150])
 def test_a_matrix_that_is_scaled_to_a_unit_diagonal(device, either_defaults, n):
     links = sp.triu(gallery.poisson5(n), 1).tocoo()
