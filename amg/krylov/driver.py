@@ -72,16 +72,20 @@ class _Iteration:
         r = frame.residual.r if frame.dtype == x.dtype else frame.vector(x.dtype)
         job.norms = self.start_from(self.A.apply(r, x, job.b, gamma=-1.0, k=frame.k))
 
-    def restore(self, columns: np.ndarray) -> None:
+    def restore(self, earlier: Array, columns: np.ndarray) -> None:
+        """None stands for zero."""
         for column in np.flatnonzero(columns).tolist():
             part = slice(column, None, columns.size)
-            self.x[part] = 0 if self.kept is None else self.kept[part]
+            self.x[part] = 0 if earlier is None else earlier[part]
 
-    def take_finite_residual(self) -> None:
-        self.take_residual()
-        if (overflown := ~np.isfinite(self.job.norms).all(0)).any():
-            self.restore(overflown)
+    def go_back(self, earlier: Array, columns: np.ndarray) -> None:
+        if columns.any():
+            self.restore(earlier, columns)
             self.take_residual()
+
+    def take_finite_residual(self, earlier: Array = None) -> None:
+        self.take_residual()
+        self.go_back(earlier, ~np.isfinite(self.job.norms).all(0))
 
     def begin(self) -> None:
         job = self.job
@@ -93,7 +97,7 @@ class _Iteration:
         else:
             current().copy(self.x, job.x)
             # No guess is as good as zero where b is zero, and no relative tolerance could be met.
-            self.restore(np.isinf(job.bounds[0]))
+            self.restore(None, np.isinf(job.bounds[0]))
             self.take_finite_residual()
         job.residuals = job.residuals or [job.norms[0]]
 
@@ -144,14 +148,15 @@ class _Iteration:
         while (before := job.excess()).max() > 1:
             if job.iterations >= job.maxiter:
                 return "maxiter"
-            self.kept, from_zero = None if from_zero else self.x.copy(), False
+            self.kept = start = None if from_zero else self.x.copy()
+            from_zero = False
             first_step, failure = job.iterations, self.run(pace)
             self.method.flush()
             believed = job.excess().max()
             self.take_residual()
-            if (worse := (job.excess() > np.maximum(1, self.kept_excess))).any():
-                self.restore(worse)
-                self.take_residual()
+            self.go_back(self.kept, job.excess() > np.maximum(1, self.kept_excess))
+            # That iterate was kept on the word of a recurrence, which may have left the truth.
+            self.go_back(start, job.excess() > np.maximum(1, before))
             job.residuals[-1] = job.norms[0]
             after = job.excess().max()
             if after <= 1 or (job.iterations >= job.maxiter and not failure):
@@ -171,23 +176,18 @@ class _Iteration:
         job, guess = self.job, self.x.copy()
         before, scaled = job.excess(), job.norms[1]
         fix(self.x, job.b, self.frame.k)
-        self.kept = guess
-        self.take_finite_residual()
+        self.take_finite_residual(guess)
         status = self.converge(False)
         # Beside a stiff material, rounding alone can leave more of the plain residual than b has.
         worse = (job.excess() > np.maximum(1, before)) & ~(job.norms[1] < 1e-3 * scaled)
-        if worse.any():
-            self.kept = guess
-            self.restore(worse)
-            self.take_residual()
+        self.go_back(guess, worse)
         job.residuals[-1] = job.norms[0]
         return status
 
     def check(self) -> Status | None:
         """Correct x once more, and take the size of the correction for the error."""
         job, frame, x = self.job, self.frame, self.x
-        bounds, self.kept = job.bounds, x.copy()
-        old, before = self.kept, job.norms[1]
+        bounds, old, before = job.bounds, x.copy(), job.norms[1]
         job.bounds = np.full_like(bounds, np.inf)
         # Far enough down for the faintest unknown to show in the residual.
         faintest = max(job.trace * 1e-6, 1e-18) * job.b_norms[1]
@@ -209,7 +209,7 @@ class _Iteration:
             job.bounds[1] = np.fmax(
                 job.bounds[1], _CHECK_GAIN * job.norms[1] * (job.norms[1] > 2 * believed)
             )
-        job.bounds, self.kept = bounds, old
+        job.bounds, self.kept = bounds, None
         self.take_residual()
         change = norms(combine(frame.vector(x.dtype), 1.0, x, -1.0, old), frame.comm, frame.k)
         errors = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
@@ -217,9 +217,7 @@ class _Iteration:
         if job.trace == 1:
             errors *= np.clip(np.fmin(3 * job.norms[1] / before, 1), 3 * _CHECK_GAIN, 1)
         job.errors = np.full(frame.k, np.inf) if failure else np.fmin(errors, np.inf)
-        if (spoilt := (job.excess() > 1) & (job.accurate() | bool(failure))).any():
-            self.restore(spoilt)
-            self.take_residual()
+        self.go_back(old, (job.excess() > 1) & (job.accurate() | bool(failure)))
         job.residuals[-1] = job.norms[0]
         return failure
 

@@ -37,6 +37,17 @@ def test_an_inconsistent_b_is_called_so(device, either_defaults, name, offset, k
     assert relative_residual(A, result.x, b) <= 1
 
 
+@pytest.mark.parametrize("size", [3, 5, 12])
+def test_the_x_of_an_inconsistent_b_is_no_worse_than_zero(device, size):
+    """Around a direct solve, CG's recurrence falls while x runs off along the constants."""
+    A = neumann(size)
+    for seed in range(10):
+        b = np.random.default_rng(seed).standard_normal(size**2) + 1
+        result = solve(device, A, b, raise_on_failure=False)
+        assert result.status == "inconsistent"
+        assert relative_residual(A, result.x, b) <= 1
+
+
 @pytest.mark.parametrize("A", [sp.csr_array((200, 200)), diagonal(np.arange(200.0))], ids=range(2))
 def test_an_empty_row_cannot_meet_its_b(device, A):
     assert solve(device, A, np.ones(200), raise_on_failure=False).status == "inconsistent"
