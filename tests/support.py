@@ -1,6 +1,7 @@
 """What many tests share."""
 
 import functools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,20 @@ SHARED = ROOT.parent / "shared"
 @functools.cache
 def has_gpu():
     return gpu_count() > 0
+
+
+def mpi_environment():
+    """For MPICH or Open MPI with more ranks than cores, in a container."""
+    return os.environ | {
+        "MPIEXEC_TIMEOUT": "900",
+        "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OPENBLAS_NUM_THREADS": "1",
+        "PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]),
+    }
 
 
 def real_matrix(name):

@@ -4,7 +4,6 @@ A block fenced as ```python title="gpu" runs only where there is one, after the 
 so with "mpi" (on two ranks), "petsc", "torch" and "jax".
 """
 
-import os
 import re
 import runpy
 import shutil
@@ -14,11 +13,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from support import ROOT, has_gpu
+from support import ROOT, has_gpu, mpi_environment
 
 from amg.cli import document, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = {"mpi": "mpi4py", "petsc": "petsc4py", "torch": "torch", "jax": "jax"}
 FENCE = re.compile(r"^( *)```(\w*)(.*)\n((?s:.*?))^\1```$", re.MULTILINE)
 
@@ -68,9 +67,7 @@ def test_python(page, title, tmp_path, monkeypatch):
     if title == "mpi":
         mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
         command = [mpiexec, "-n", "2", sys.executable, "-m", "mpi4py", "page.py"]
-    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    monkeypatch.setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
-    subprocess.run(command, check=True, timeout=600)
+    subprocess.run(command, env=mpi_environment(), check=True, timeout=600)
 
 
 def test_run_files_are_valid(tmp_path):

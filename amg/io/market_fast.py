@@ -51,10 +51,8 @@ def _parsed(kind: str, sizes: tuple[int, ...], blocks: Iterator[bytes]) -> Any:
 
     header = f"%%MatrixMarket matrix {kind} general\n{' '.join(map(str, sizes))}\n"
     feed = _Feed(header.encode(), blocks)
-    # The keyword is new in SciPy 1.15, and later versions warn without it.
-    options = {"spmatrix": False} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}
     try:
-        found = scipy.io.mmread(io.BufferedReader(feed, 1 << 18), **options)
+        found = scipy.io.mmread(io.BufferedReader(feed, 1 << 18), spmatrix=False)
     except (ValueError, OverflowError):
         found = None
     if feed.error and not isinstance(feed.error, ValueError):

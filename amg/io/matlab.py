@@ -21,10 +21,8 @@ def read_matlab(stream: IO[bytes], size: int) -> dict[str, Stored]:
 
     require_dense(_unpacked_size(stream, size))
     stream.seek(0)
-    # The keyword is new in SciPy 1.15, and later versions warn without it.
-    options = {"spmatrix": False} if np.lib.NumpyVersion(scipy.__version__) >= "1.15.0" else {}
     found: dict[str, Stored] = {}
-    for name, value in scipy.io.loadmat(stream, **options).items():
+    for name, value in scipy.io.loadmat(stream, spmatrix=False).items():
         if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
             found |= {f"{name}.{field}": value[field].item() for field in value.dtype.names}
         elif not name.startswith("__"):

@@ -1,14 +1,14 @@
 """Decide which of a file's arrays are A, b and x0, and put them in their final form."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .limits import require_dense, require_sparse
 
-Stored: TypeAlias = np.ndarray | sparse.sparray
-Contents: TypeAlias = Stored | dict[str, Stored]
+type Stored = np.ndarray | sparse.sparray
+type Contents = Stored | dict[str, Stored]
 
 
 class System(NamedTuple):

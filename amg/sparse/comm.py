@@ -5,15 +5,14 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
 newly_cached: ContextVar[list[tuple[Any, str]] | None] = ContextVar("cached", default=None)
 
 
-class collective_property(cached_property[T]):
+class collective_property[T](cached_property[T]):
     """A cached value that ranks compute together. It is forgotten if the call that made it fails,
     since only some ranks may have got that far."""
 

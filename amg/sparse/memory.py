@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 import psutil
@@ -10,8 +9,6 @@ import psutil
 from amg.sparse.comm import Comm
 from amg.warp import current
 
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 _ADVICE = (
     "amg ran out of memory, and has freed what it took. A hierarchy needs some five times the "
     "bytes of A; aggressive_levels=2 makes it smaller, cg and bicgstab need less than gmres, "
@@ -29,11 +26,11 @@ def free_bytes(comm: Comm) -> int:
     return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
 
-def explained(function: Callable[_P, _R]) -> Callable[_P, _R]:
+def explained[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """NumPy's and CuPy's errors give the bytes that were needed. Add advice, and free the rest."""
 
     @functools.wraps(function)
-    def call(*args: _P.args, **keywords: _P.kwargs) -> _R:
+    def call(*args: P.args, **keywords: P.kwargs) -> R:
         try:
             return function(*args, **keywords)
         except MemoryError as error:

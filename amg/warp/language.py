@@ -9,17 +9,15 @@ import cmath
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A flat NumPy or CuPy array; a pointer inside a kernel."""
 
-Scalar: TypeAlias = Any
+type Scalar = Any
 """A number inside a kernel."""
-
-_Word = TypeVar("_Word", bound=Callable[..., Any])
 
 VECTOR = 8
 """The entries that a CPU works on in one instruction."""
@@ -32,7 +30,7 @@ class Const(int):
     """An integer argument that is compiled into the kernel."""
 
 
-def primitive(word: _Word) -> _Word:
+def primitive[Word: Callable[..., Any]](word: Word) -> Word:
     PRIMITIVES.add(word)
     return word
 

@@ -3,7 +3,6 @@
 To run some by hand: mpiexec -n 3 python tests/mpi/ranks/failures.py cpu 3 bad_matrices
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -11,23 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, has_gpu
+from support import has_gpu, mpi_environment
 
 pytest.importorskip("mpi4py")
 SCRIPTS = Path(__file__).parent / "ranks"
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 pytestmark = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
-
-ENVIRONMENT = {
-    "MPIEXEC_TIMEOUT": "900",
-    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONPATH": os.pathsep.join([str(ROOT), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]),
-}
 
 
 def launch(script, device, splits, *only):
@@ -35,7 +23,7 @@ def launch(script, device, splits, *only):
     path = SCRIPTS / f"{script}.py"
     ranks = sum(map(int, splits.split(",")[0].split("+")))
     command = [MPIEXEC, "-n", str(ranks), sys.executable, str(path), device, splits, *only]
-    done = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
+    done = subprocess.run(command, env=mpi_environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     checks = re.findall(r"^def check_(\w+)", path.read_text(), re.MULTILINE)
     # Not from the start of a line: a rank that ends may write a colour code before the last one.

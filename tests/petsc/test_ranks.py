@@ -1,11 +1,10 @@
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, has_gpu
+from support import ROOT, has_gpu, mpi_environment
 
 
 def launch(ranks, names, *selection):
@@ -19,7 +18,7 @@ def launch(ranks, names, *selection):
     run = subprocess.run(
         [*launcher, "-m", "mpi4py", "-m", "pytest", *flags, *files],
         cwd=ROOT,
-        env=os.environ | {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "MPIEXEC_TIMEOUT": "600"},
+        env=mpi_environment(),
         capture_output=True,
         text=True,
     )
