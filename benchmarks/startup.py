@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 import scipy.io
@@ -26,15 +27,15 @@ def main() -> None:
         scipy.io.mmwrite(path := f"{folder}/A.mtx", amg.gallery.tetrahedra(17))
         caches = {name: f"{folder}/{name}" for name in ("AMG_CACHE_DIR", "CUPY_CACHE_DIR")}
 
-        def python(code: str, *arguments: str) -> None:
-            command = [sys.executable, "-c", code, *arguments]
+        def python(*arguments: str) -> None:
+            command = [sys.executable, *arguments]
             subprocess.run(command, env=os.environ | caches, check=True, stdout=subprocess.DEVNULL)
 
         def solve() -> None:
-            python("from amg.cli import main; main()", "solve", path, "--device", device)
+            python("-m", "amg", "solve", path, "--device", device)
 
         first = seconds(solve, "cpu")
-        ways = [lambda: python("import numba, scipy.sparse.linalg"), lambda: python("import amg")]
+        ways = [partial(python, "-c", f"import {x}") for x in ("numba, scipy.sparse.linalg", "amg")]
         turns = [[seconds(way, "cpu") for way in (*ways, solve)] for _ in range(7)]
     baseline, imported, cached = np.median(turns, axis=0)
     times = {
