@@ -101,8 +101,8 @@ class Side:
             weights = self.scale
         if weighted and self.left is not None:
             weights = converted(self.left, self.scale.dtype)
-        comm = self.matrix.comm
-        return Frame(A, self.scale, self.precondition, dtype, self.cycle.dtype, comm, k, weights)
+        rows = self.matrix.rows
+        return Frame(A, self.scale, self.precondition, dtype, self.cycle.dtype, rows, k, weights)
 
     @contextmanager
     def method(self, krylov: str, k: int, weighted: bool, restart: int) -> Iterator[Method]:

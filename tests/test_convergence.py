@@ -169,6 +169,17 @@ def test_a_matrix_whose_columns_sum_to_zero(device, either_defaults):
     assert error(M.solve(b, transpose=True, rtol=1e-6).x, direct(2 * A.T, b)) < 1e-4
 
 
+@pytest.mark.parametrize("penalty", [0.0, 1e20])
+def test_a_point_source_is_no_harder_than_a_spread_one(device, either_defaults, penalty):
+    """BiCGStab all but breaks down if its shadow residual is the source alone."""
+    A = random_walk(60, 1.0)[0]
+    n = A.shape[0]
+    M = amg.setup(A + diagonal(penalty * (np.arange(n) == n // 2)), device=device)
+    B = np.column_stack([noise(n), np.eye(n, 5), np.eye(n, 2, 2 - n)])
+    spread, *points = (M.solve(b, fallback=False).iterations for b in B.T)
+    assert max(points) <= 1.5 * spread
+
+
 def test_a_fast_flow_into_a_sink_keeps_its_own_interpolation(device, either_defaults):
     speed = 50 * (0.5 - np.arange(1, 190) / 190)
     W = sp.diags_array([1 + speed.clip(0), 1 + (-speed).clip(0)], offsets=[-1, 1]).tocsr()

@@ -2,23 +2,34 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from amg.krylov.frame import FREE, PLAIN, SCALED, SIZE, Frame, Method, Residual, advanced, ratio
 from amg.sparse.sums import Dot, Slots
 from amg.sparse.vectors import combine
-from amg.warp import Array, Const, Program, cast, conj, kernel, submit, teams, unroll
+from amg.warp import Array, Program, cast, conj, kernel, real, signed_noise, sqrt, submit, teams
 
 # With w the shadow residual: w'v, then t's, t't, w't and w's, and rho = w'r.
 _WV, _TS, _TT, _WT, _WS, _RHO = range(FREE, FREE + 6)
+_NOISE = 0.02
+"""Its share of the shadow residual. More would cost a smooth b a step."""
 
 
 @kernel
-def _shadow(n: int, r: Array, weights: Array, w: Array, K: Const) -> None:
+def _shadow(
+    n: int, first: int, spread: float, residual: Residual, weights: Array, w: Array, slots: Slots
+) -> None:
+    """The residual, and noise in every row. A point source alone would leave w'r to rounding."""
     for i in teams(n):
-        for c in unroll(K):
-            value = r[i * K + c]
-            w[i * K + c] = (
-                value if weights is None else cast(w, value * weights[i] * conj(weights[i]))
-            )
+        noise = spread * signed_noise(first + i)
+        for c in slots.columns():
+            at = i * slots.K + c
+            if weights is None:
+                w[at] = cast(w, residual.r[at] + noise * sqrt(real(slots.total(PLAIN, c))))
+            else:
+                small = cast(residual.scale, noise * sqrt(real(slots.total(SCALED, c))))
+                value = residual.r[at] + ratio(small, residual.scale[i])
+                w[at] = cast(w, value * weights[i] * conj(weights[i]))
 
 
 @kernel
@@ -107,9 +118,13 @@ class BiCgStab(Method):
         self.p, self.w, self.halves = p, w, (Program(prepare), Program(step))
 
     def steps(self) -> Iterator[None]:
-        frame, r = self.frame, self.frame.residual.r
+        frame = self.frame
+        sums, residual, r = frame.sums, frame.residual, frame.residual.r
         combine(self.p, 1.0, r)
-        _shadow(frame.n, r, frame.weights, self.w, Const(frame.k))
-        frame.sums.dot(self.w, r, _RHO)
-        frame.sums.reduce(_RHO)
+        first, spread = np.int64(frame.rows.first), _NOISE / frame.rows.total**0.5
+        _shadow(
+            frame.n, first, spread, residual, frame.weights, self.w, sums.slots, width=sums.width
+        )
+        sums.dot(self.w, r, _RHO)
+        sums.reduce(_RHO)
         return self.alternate(*self.halves)

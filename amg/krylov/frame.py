@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amg.sparse.comm import Comm
+from amg.sparse.partition import Partition
 from amg.sparse.spmv import Operator
 from amg.sparse.sums import Slots, Sums
 from amg.warp import Array, Program, Scalar, cast, conj, current, empty, kernel, real, teams
@@ -83,17 +83,18 @@ class Frame:
         cycle: Callable[..., Array],
         dtype: Any,
         cycle_dtype: Any,
-        comm: Comm,
+        rows: Partition,
         k: int,
         weights: Array = None,
     ) -> None:
-        self.A, self.cycle, self.comm, self.k, self.n = A, cycle, comm, k, scale.size
+        self.A, self.cycle, self.k, self.n = A, cycle, k, scale.size
+        self.rows, self.comm = rows, rows.comm
         self.dtype, self.cycle_dtype, self.weights = dtype, cycle_dtype, weights
         self.x = self.vector(scale.dtype)
         self.bounds = np.zeros((2, k))
         """What the norms of the run in progress have to meet."""
         self._ahead: np.ndarray | None = None
-        self.sums = Sums(FREE + 8, scale.dtype, comm, k)
+        self.sums = Sums(FREE + 8, scale.dtype, self.comm, k)
         self.residual = Residual(self.vector(), scale, self.vector(cycle_dtype))
 
     def vector(self, dtype: Any = None) -> Array:

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy import float64, int32, uint32
+from numpy import float64
 
 from amg.sparse.partition import Partition
 from amg.sparse.spmv import Operator
 from amg.sparse.sums import Slots, Sums
-from amg.warp import Array, empty, kernel, scramble, teams
+from amg.warp import Array, empty, kernel, signed_noise, teams
 
 STEPS = 12
 
@@ -16,7 +16,7 @@ STEPS = 12
 @kernel
 def _noise(n: int, first: int, x: Array) -> None:
     for i in teams(n):
-        x[i] = float64(int32(scramble(first + i + 1) >> uint32(16)) - 32768) / 32768.0
+        x[i] = signed_noise(first + i)
 
 
 @kernel

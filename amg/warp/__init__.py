@@ -66,6 +66,7 @@ from amg.warp.teamwork import (
     prefix_sum,
     scramble,
     scratch,
+    signed_noise,
     spend_registers,
     sync,
     tally,

@@ -6,7 +6,7 @@ A collective word must be reached by every lane of its team, warp or group.
 from collections.abc import Iterator
 from typing import Any
 
-from numpy import int32, int64, uint32
+from numpy import float64, int32, int64, uint32
 
 from amg.warp.language import (
     Array,
@@ -194,3 +194,8 @@ def scramble(number: Scalar) -> Scalar:
     h = uint32(uint32(h ^ (h >> uint32(15))) * uint32(0x85EBCA77))
     h = uint32(uint32(h ^ (h >> uint32(13))) * uint32(0xC2B2AE3D))
     return uint32(h ^ (h >> uint32(16)))
+
+
+def signed_noise(number: Scalar) -> Scalar:
+    """A pseudo-random float64 between -1 and 1."""
+    return float64(int32(scramble(number + 1) >> uint32(16)) - 32768) / 32768.0

@@ -72,7 +72,7 @@ ELEMENTS = {
     ),
     "plate": lambda: clamped(skfem.ElementTriMorley(), lambda u, v, _: ddot(dd(u), dd(v))),
     "maxwell": lambda: clamped(
-        skfem.ElementTetN0(), lambda u, v, _: dot(curl(u), curl(v)) + dot(u, v), 2, skfem.MeshTet
+        skfem.ElementTetN1(), lambda u, v, _: dot(curl(u), curl(v)) + dot(u, v), 2, skfem.MeshTet
     ),
     "stokes": stokes,
 }

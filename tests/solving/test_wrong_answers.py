@@ -199,12 +199,18 @@ def test_the_cause_is_named(device, name, krylov, cause):
 def test_breakdown_is_named(device, krylov):
     A, b = diagonal(np.array([1.0, -1.0])), np.ones(2)
     if krylov == "bicgstab":
-        A, b = sp.csr_array([[0, 1.0], [-1, 0]]), np.array([1.0, 0])
+        A, b = sp.csr_array([[0, 1.0], [0, 0]]), np.array([1.0, 0])
     options = dict(krylov=krylov, max_coarse=0, smoother="l1-jacobi", sweeps=(1, 0), fallback=False)
     with pytest.raises(amg.ConvergenceError, match="broke down") as caught:
         solve(device, A, b, **options)
     assert np.isfinite(host(caught.value.result.x)).all()
     assert caught.value.result.iterations < 5
+
+
+def test_bicgstab_solves_a_rotation_where_b_is_at_right_angles_to_its_image(device):
+    options = dict(max_coarse=0, smoother="l1-jacobi", sweeps=(1, 0), fallback=False)
+    A, b = sp.csr_array([[0, 1.0], [-1, 0]]), np.array([1.0, 0])
+    assert error(solve(device, A, b, krylov="bicgstab", **options).x, [0, 1]) < 1e-7
 
 
 @pytest.mark.parametrize("factor", [-1, 1e-60, 1e60, -1e110])

@@ -174,7 +174,7 @@ def check_a_rank_without_rows_sees_an_indefinite_cycle(comm):
 
     with select("cpu").active():
         operator, job = Blocks(A).operator(b.dtype), Job(b, None, b.dtype, 1e-8, 0, False, 10)
-        frame = Frame(operator, np.ones(n), cycle, b.dtype, b.dtype, A.comm, 1)
+        frame = Frame(operator, np.ones(n), cycle, b.dtype, b.dtype, A.rows, 1)
         iterate(operator, Cg(frame), job, np.inf)
     assert all(comm.allgather(job.indefinite))
 
