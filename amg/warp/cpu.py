@@ -84,8 +84,16 @@ def _threaded_driver() -> ModuleType:
     return _driver("run_threaded")
 
 
+def _is_complex(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_is_complex, value))
+    return isinstance(value, np.ndarray) and value.dtype.kind == "c"
+
+
 def _compile(kernel: Kernel, args: tuple[Any, ...]) -> tuple[Any, int, struct.Struct]:
-    lowering = Lowering(_KNOWN, "({yes} if {flag} else {no})")
+    lowering = Lowering(
+        _KNOWN, "({yes} if {flag} else {no})", "times" if _is_complex(args) else "*"
+    )
     parameters = kernel.lower(args, lowering)
     lines = ["from amg.warp.numba_words import *", "@entry_point"]
     lines.append(f"def {kernel.name}_(words, first, last, group, worker):")

@@ -74,11 +74,14 @@ class _Frame:
 
 class Lowering:
     """`known` gives the primitives that are constants on this back end, and `choice` its way to
-    write a conditional expression."""
+    write a conditional expression. `times` is its word or sign for a product."""
 
-    def __init__(self, known: Mapping[Callable[..., Any], Any], choice: str) -> None:
+    def __init__(
+        self, known: Mapping[Callable[..., Any], Any], choice: str, times: str = "*"
+    ) -> None:
         self.known = known
         self.choice = choice
+        self.times = times
         self.lines: list[str] = []
         self.inlined: set[Callable[..., Any]] = set()
         self._depth = 1
@@ -253,9 +256,9 @@ class Lowering:
             case ast.Compare(left=a, ops=[ast.Is() | ast.IsNot() as op], comparators=[b]):
                 return (self._value(a, frame) is self._value(b, frame)) == isinstance(op, ast.Is)
             case ast.BinOp(left=a, op=op, right=b) | ast.Compare(left=a, ops=[op], comparators=[b]):
-                return _operate(type(op), self._value(a, frame), self._value(b, frame))
+                return self._operate(type(op), self._value(a, frame), self._value(b, frame))
             case ast.UnaryOp(op=op, operand=a):
-                return _operate(type(op), self._value(a, frame))
+                return self._operate(type(op), self._value(a, frame))
             case ast.BoolOp():
                 return self._logic(node, frame)
             case ast.IfExp(test=test, body=a, orelse=b):
@@ -302,13 +305,15 @@ class Lowering:
             return Symbol(f"{text(function)}({text(args[0])})")
         return function(*args)
 
-
-def _operate(kind: type, *operands: Any) -> Any:
-    sign, evaluate = _OPERATORS[kind]
-    if not is_dynamic(operands):
-        return evaluate(*operands)
-    parts = [text(operand) for operand in operands]
-    if sign.isidentifier():
-        # Operands are never negative, so both back ends may divide as the hardware does.
-        return Symbol(f"{sign}({', '.join(parts)})")
-    return Symbol(f"({sign}{parts[0]})" if len(parts) == 1 else f"({parts[0]} {sign} {parts[1]})")
+    def _operate(self, kind: type, *operands: Any) -> Any:
+        sign, evaluate = _OPERATORS[kind]
+        if not is_dynamic(operands):
+            return evaluate(*operands)
+        sign = self.times if kind is ast.Mult else sign
+        parts = [text(operand) for operand in operands]
+        if sign.isidentifier():
+            # What is divided is never negative, so both back ends may do it as the hardware does.
+            return Symbol(f"{sign}({', '.join(parts)})")
+        return Symbol(
+            f"({sign}{parts[0]})" if len(parts) == 1 else f"({parts[0]} {sign} {parts[1]})"
+        )

@@ -1,6 +1,7 @@
 """The primitive words for Numba. Generated CPU kernels import everything here."""
 
 import builtins
+import operator
 from collections.abc import Callable
 from math import sqrt  # noqa: F401
 from typing import Any
@@ -216,6 +217,32 @@ def abs(typing: Any, value: Any) -> Any:
         return builder.load(result)
 
     return _word(signature.return_type, emit, *signature.args)
+
+
+@intrinsic
+def times(typing: Any, x: Any, y: Any) -> Any:
+    """x * y. Numba's own complex product recovers infinities from NaN, which halves its speed."""
+    signature = typing.resolve_function_type(operator.mul, (x, y), {})
+    if not isinstance(result := signature.return_type, types.Complex):
+        return signature, _builtin_product
+
+    def emit(_: Any, builder: Any, *factors: Any) -> Any:
+        z, w = sorted(factors, key=lambda factor: not isinstance(factor.type, ir.BaseStructType))
+        a, b = (builder.extract_value(z, k) for k in range(2))
+        if w.type == z.type:
+            c, d = (builder.extract_value(w, k) for k in range(2))
+            re = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
+            im = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
+        else:
+            re, im = builder.fmul(a, w), builder.fmul(b, w)
+        return builder.insert_value(builder.insert_value(z, re, 0), im, 1)
+
+    kinds = (result if isinstance(t, types.Complex) else result.underlying_float for t in (x, y))
+    return _word(result, emit, *kinds)
+
+
+def _builtin_product(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
+    return context.get_function(operator.mul, signature)(builder, factors)
 
 
 @intrinsic

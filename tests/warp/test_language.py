@@ -115,6 +115,21 @@ def test_scalars_keep_their_width(lanes):
     assert_close(roots, np.sqrt(x) * 0.1 + i // 3 + i % 3)
 
 
+@kernel
+def _products(n, x, y, out):
+    for i in teams(n):
+        out[i] = x[i] * y[i] + 3 * i * y[i] + x[i] * 0.5
+
+
+@pytest.mark.parametrize("types", ["DD", "FF", "Dd", "dD", "Ff", "FD", "dF"])
+def test_products_of_complex_and_real_numbers(lanes, types):
+    x, y = noise(50, types[0]), noise(50, types[1], seed=1)
+    _products(50, put(x), put(y), out := empty(50, np.complex128))
+    assert_close(
+        out, x * y + 3 * np.arange(50) * y + x * 0.5, float if types.lower() == "dd" else "F"
+    )
+
+
 class _Polynomial(NamedTuple):
     coefficients: object
     shift: object
