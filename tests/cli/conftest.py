@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 import scipy.io
-from support import ROOT
+from support import ROOT, mpi_environment
 
 import amg
 from amg.cli import main
@@ -62,7 +62,6 @@ def launch(tmp_path, monkeypatch):
     """Runs `amg` in a process of its own, or under mpiexec if `ranks` is not 0."""
     monkeypatch.chdir(tmp_path)
     path = os.pathsep.join([str(ROOT), *sys.path])
-    extra = {"PYTHONPATH": path, "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
 
     def run(ranks, *arguments, program=("-m", "amg")):
         line = [sys.executable, *program, *map(str, arguments)]
@@ -70,8 +69,7 @@ def launch(tmp_path, monkeypatch):
             pytest.importorskip("mpi4py")
             mpiexec = shutil.which("mpiexec", path=os.path.dirname(sys.executable)) or "mpiexec"
             line = [mpiexec, "-n", str(ranks), *line]
-        return subprocess.run(
-            line, capture_output=True, text=True, env=os.environ | extra, timeout=600
-        )
+        env = (mpi_environment() if ranks else os.environ) | {"PYTHONPATH": path}
+        return subprocess.run(line, capture_output=True, text=True, env=env, timeout=600)
 
     return run

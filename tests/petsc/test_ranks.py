@@ -18,7 +18,7 @@ def launch(ranks, names, *selection):
     run = subprocess.run(
         [*launcher, "-m", "mpi4py", "-m", "pytest", *flags, *files],
         cwd=ROOT,
-        env=mpi_environment(),
+        env=mpi_environment() | {"MPIEXEC_TIMEOUT": "600"},
         capture_output=True,
         text=True,
     )
