@@ -20,15 +20,17 @@ def _shadow(
     n: int, first: int, spread: float, residual: Residual, weights: Array, w: Array, slots: Slots
 ) -> None:
     """The residual, and noise in every row. A point source alone would leave w'r to rounding."""
+    norms = slots.zeros(0.0)
+    for c in slots.columns():
+        norms[c] = sqrt(real(slots.total(PLAIN if weights is None else SCALED, c)))
     for i in teams(n):
-        noise = spread * signed_noise(first + i)
+        share = spread * signed_noise(first + i)
         for c in slots.columns():
-            at = i * slots.K + c
+            at, noise = i * slots.K + c, share * norms[c]
             if weights is None:
-                w[at] = cast(w, residual.r[at] + noise * sqrt(real(slots.total(PLAIN, c))))
+                w[at] = cast(w, residual.r[at] + noise)
             else:
-                small = cast(residual.scale, noise * sqrt(real(slots.total(SCALED, c))))
-                value = residual.r[at] + ratio(small, residual.scale[i])
+                value = residual.r[at] + ratio(cast(residual.scale, noise), residual.scale[i])
                 w[at] = cast(w, value * weights[i] * conj(weights[i]))
 
 
