@@ -1,5 +1,6 @@
 """The attempts at a solve: batches of columns first, then fallbacks for each that has failed."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -79,6 +80,7 @@ class Attempts:
         trace = balance.dominance if balance.uneven_columns else 1.0
         template = replace(self.template, checked=checked, trace=trace)
         template.slack, template.loosest = balance.slack, balance.loosest
+        template.audit = functools.partial(diagnosis.audited_norms, self.side)
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):

@@ -8,11 +8,13 @@ from amg.krylov.driver import iterate
 from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
 from amg.side import Side
-from amg.sparse.csr import Csr, single
+from amg.sparse.cancellation import magnitudes, precise_residual
+from amg.sparse.csr import single
 from amg.sparse.sums import Sums
-from amg.sparse.vectors import norms, scaled_rows
-from amg.warp import Array, cast, empty, kernel, leader, team_sum, teams, zeros
+from amg.sparse.vectors import extremes, norms, scaled_rows
+from amg.warp import Array, zeros
 
+_EPS = float(np.finfo(float).eps)
 _ROUNDINGS = 4
 """A residual within so many roundings of its terms cannot be improved."""
 _NULL = 1e-11
@@ -20,22 +22,32 @@ _NULL = 1e-11
 SEARCH_STEPS = 200
 
 
-@kernel
-def _add_magnitudes(n: int, A: Csr, x: Array, b: Array, terms: Array) -> None:
-    for row in teams(n):
-        total = cast(terms, 0)
-        for j, a in A.entries(row):
-            total += abs(a) * abs(x[j])
-        total = team_sum(total)
-        if leader():
-            terms[row] = total + abs(b[row])
+def audited_norms(side: Side, job: Job, x: Array) -> np.ndarray:
+    """`job.norms`, or larger ones if it is only by rounding that x has those.
+
+    An x that has run off along a null vector can have a residual of exactly zero in float64.
+    """
+    A, k = side.matrix, job.norms.shape[1]
+    # Terms whose rounding is a tenth of what counts.
+    harmless = np.fmax(job.norms, job.bounds) * (0.2 / _EPS)
+    most = extremes(x, A.comm)[1] * A.rows.total**0.5
+    if (harmless >= [[most * side.balance.largest], [most]]).all():
+        return job.norms
+    terms = magnitudes(A, x, job.b, k)
+    if (harmless >= _both_norms(side, terms, k)).all():
+        return job.norms
+    precise = _both_norms(side, precise_residual(A, x, job.b, terms, k), k)
+    # What is within the rounding of b says nothing against x.
+    known = _ROUNDINGS * _EPS * job.b_norms
+    return np.where(precise <= known, job.norms, np.maximum(job.norms, precise))
+
+
+def _both_norms(side: Side, x: Array, k: int = 1) -> np.ndarray:
+    return np.array([norms(x, side.matrix.comm, k, weights) for weights in (None, side.scale)])
 
 
 def _terms(side: Side, job: Job) -> np.ndarray:
-    """The plain and the row-scaled norm of |A| |x| + |b|, which is what the residual rounds."""
-    A, terms = side.matrix, empty(job.b.size, np.float64)
-    _add_magnitudes(terms.size, A.local, A.halo.extend(job.x), job.b, terms, length=A.local.length)
-    return np.array([norms(terms, A.comm, 1, weights) for weights in (None, side.scale)])
+    return _both_norms(side, magnitudes(side.matrix, job.x, job.b))
 
 
 def at_rounding(side: Side, job: Job) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,13 @@ def host(x):
 
 def relative_residual(A, x, b):
     return np.linalg.norm(b - A @ host(x)) / np.linalg.norm(b)
+
+
+def exact_residual(A, x, b):
+    """b - A x in rational arithmetic, rounded once."""
+    A, x, rational = sp.csr_array(A).toarray(), host(x), np.frompyfunc(Fraction, 1, 1)
+    (P, Q), (u, v), (c, d) = ([rational(z.real), rational(z.imag)] for z in (A, x, np.asarray(b)))
+    return (c - P @ u + Q @ v).astype(float) + 1j * (d - P @ v - Q @ u).astype(float)
 
 
 def as_matrix(A):

@@ -71,6 +71,8 @@ class _Iteration:
             combine(x, 1.0, converted(x, job.dtype))
         r = frame.residual.r if frame.dtype == x.dtype else frame.vector(x.dtype)
         job.norms = self.start_from(self.A.apply(r, x, job.b, gamma=-1.0, k=frame.k))
+        if job.audit:
+            job.norms = job.audit(job, x)
 
     def restore(self, earlier: Array, columns: np.ndarray) -> None:
         """None stands for zero."""

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support import host, on, relative_residual
+from numpy.linalg import norm
+from support import exact_residual, host, on, relative_residual
 from systems import KRYLOV, complex_system, components, diagonal, error, neumann, noise, solve
 
 import amg
@@ -37,7 +38,7 @@ def test_an_inconsistent_b_is_called_so(device, either_defaults, name, offset, k
     assert relative_residual(A, result.x, b) <= 1
 
 
-@pytest.mark.parametrize("size", [3, 5, 12])
+@pytest.mark.parametrize("size", [2, 3, 5, 12])
 def test_the_x_of_an_inconsistent_b_is_no_worse_than_zero(device, size):
     """Around a direct solve, CG's recurrence falls while x runs off along the constants."""
     A = neumann(size)
@@ -45,7 +46,32 @@ def test_the_x_of_an_inconsistent_b_is_no_worse_than_zero(device, size):
         b = np.random.default_rng(seed).standard_normal(size**2) + 1
         result = solve(device, A, b, raise_on_failure=False)
         assert result.status == "inconsistent"
-        assert relative_residual(A, result.x, b) <= 1
+        assert norm(exact_residual(A, result.x, b)) <= (1 + 1e-9) * norm(b)
+
+
+@pytest.mark.parametrize("beside", [0, 3])
+@pytest.mark.parametrize("factor", [1, 1 + 1j])
+def test_an_x_so_large_that_its_residual_rounds_to_zero_is_no_answer(device, beside, factor):
+    """Point sources on trees, whose whole numbers make that likely."""
+    for seed in range(16):
+        rng, n = np.random.default_rng(seed), 3 + seed % 4
+        nodes = rng.permutation(n)
+        W = sp.coo_array((np.ones(n - 1), (nodes[1:], nodes[rng.integers(range(1, n))])), (n, n))
+        A = factor * sp.block_diag([sp.eye_array(beside), sp.csgraph.laplacian(W + W.T)], "csr")
+        M, sources = amg.setup(on(device, A)), np.eye(beside + n)[beside:]
+        for b in sources:
+            result = M.solve(on(device, b), raise_on_failure=False)
+            assert result.status == "inconsistent"
+            assert n**-0.5 * 0.999 < result.relative_residual < 1.001
+            assert result.relative_residual > 0.9 * norm(exact_residual(A, result.x, b))
+        result = M.solve(on(device, sources.T.copy()), raise_on_failure=False)
+        assert result.status == "inconsistent"
+
+
+def test_a_guess_whose_residual_rounds_to_zero_is_no_answer(device):
+    A = sp.csr_array([[1.0, 0, -1], [0, 1, -1], [-1, -1, 2]])
+    b, x0 = np.array([0.0, 1, 0]), np.array([0, 1, 0]) - 7026054547107266.0
+    assert solve(device, A, b, x0=on(device, x0), raise_on_failure=False).status == "inconsistent"
 
 
 @pytest.mark.parametrize("A", [sp.csr_array((200, 200)), diagonal(np.arange(200.0))], ids=range(2))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support import host, on, relative_residual
+from support import exact_residual, host, on, relative_residual
 from systems import (
     KRYLOV,
     central_flow,
@@ -297,3 +297,18 @@ def test_a_matrix_that_is_inverted_whole_stays_in_double_precision(device):
     A, b = poisson5(12), noise(144)
     result = solve(device, A, b, rtol=1e-12)
     assert result.iterations == 1 and relative_residual(A, result.x, b) <= 1e-12
+
+
+@pytest.mark.parametrize("krylov", ["auto", "gmres"])
+def test_converged_holds_in_exact_arithmetic(device, krylov):
+    """Nearly singular systems, at tolerances around what the rounding of A x can hide."""
+    verdicts = set()
+    for seed in range(60):
+        rng, n = np.random.default_rng(seed), 2 + seed % 3
+        A = n * np.eye(n) - 1 + np.diag(10 ** rng.uniform(-11, -7) * rng.random(n))
+        b = rng.integers(1, 4, n).astype(float)
+        result = solve(device, sp.csr_array(A), b, krylov=krylov, raise_on_failure=False)
+        verdicts.add(result.converged)
+        if result.converged:
+            assert np.linalg.norm(exact_residual(A, result.x, b)) <= 1.1e-8 * np.linalg.norm(b)
+    assert verdicts == {True, False}

@@ -12,6 +12,7 @@ from systems import held_by_rows, random_walk, rescaled
 import amg
 from amg.smooth.elimination import Elimination
 from amg.sparse import rowwise, storage, strands
+from amg.sparse.cancellation import precise_residual
 from amg.sparse.comm import SELF
 from amg.sparse.global_rows import GlobalRows
 from amg.sparse.halo import Halo
@@ -97,6 +98,9 @@ def rescues(device):
     amg.solve(A, b, device=device, nullspace="constant")
     amg.setup(A, device=device, nullspace="constant") @ b
     assert amg.solve(A, b, device=device, raise_on_failure=False).status == "inconsistent"
+    for factor in (1, 1j):
+        with device.active():
+            precise_residual(as_matrix(factor * A), factor * b, factor * b, b)
 
 
 def other_methods_and_smoothers(device):

@@ -69,6 +69,13 @@ def check_singular_systems(comm):
         solved(poisson5(24), b, comm, nullspace="constant")
 
 
+def check_a_residual_that_rounds_to_zero(comm):
+    A = spread(np.array([[1.0, 0, -1], [0, 1, -1], [-1, -1, 2]]), comm)
+    b = np.array([0.0, 1, 0])
+    with raises_everywhere(comm, amg.ConvergenceError, "b is inconsistent"):
+        amg.solve(A, mine(A, b), x0=mine(A, b - 7026054547107266))
+
+
 def check_extreme_sizes_on_one_rank(comm):
     S, b = poisson5(24), noise(576) * np.where(np.arange(576) < 10, 1e300, 1)
     assert error(solved(S, b, comm)[0] / 1e300, direct(S, b / 1e300)) < 1e-6
