@@ -17,7 +17,7 @@ from amg.sparse.comm import collective_property
 from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
 from amg.sparse.storage import lay_out
-from amg.sparse.survey import Symmetry, row_norms, symmetry
+from amg.sparse.survey import Symmetry, is_own_transpose, row_norms, symmetry
 from amg.warp import Array, current, phase
 
 
@@ -97,10 +97,11 @@ class Multigrid:
 
     @collective_property
     def backward(self) -> Side:
-        """The side of A's plain transpose."""
-        fine = self.levels[0]
-        is_real = fine.A.dtype.kind != "c"
-        if fine.symmetry == ("hermitian" if is_real else "symmetric") and self.symmetric_cycle:
+        """The side of A's plain transpose.
+
+        What `symmetry` overlooks, as rounding or beside a penalty, can still change x.
+        """
+        if self._symmetric and is_own_transpose(self.forward.matrix):
             return self.forward
         side = Side(self.levels, self.origin, self.forward)
         current().synchronize()  # the next caller may be on another stream
@@ -124,7 +125,14 @@ class Multigrid:
                 "the cycle overflows, since Gauss-Seidel diverges on A or on a coarse level; "
                 "set it up with smoother='l1-jacobi'"
             )
-        return self.side(transposed)
+        return self.side(transposed and not self._symmetric)
+
+    @property
+    def _symmetric(self) -> bool:
+        """Whether the cycle will do for its plain transpose."""
+        fine = self.levels[0]
+        plain = "symmetric" if fine.A.dtype.kind == "c" else "hermitian"
+        return fine.symmetry == plain and self.symmetric_cycle
 
     @property
     def symmetric_cycle(self) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy import float64, int32
+from numpy import float64, int32, int64, uint32
 
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
@@ -11,15 +11,22 @@ from amg.sparse.partition import Numbering
 from amg.sparse.sums import Slots, Sums
 from amg.warp import (
     Array,
+    Const,
     Scalar,
     cast,
+    counters,
     empty,
+    float_bits,
     kernel,
+    lanes,
     leader,
+    read,
     scramble,
     sqrt,
+    tally,
     team_sum,
     teams,
+    unroll,
 )
 
 Symmetry = Literal["hermitian", "symmetric", "general"]
@@ -115,3 +122,30 @@ def symmetry(A: Matrix, scale: Array, precision: Any = np.float64) -> Symmetry:
     sums.reduce(0, 2)
     forward, backward = sums.read()[:, 0]
     return symmetry_from(forward, backward, A.rows.total, precision)
+
+
+@kernel
+def _weigh_triangles(
+    n: int, A: Csr, parts: Array, PARTS: Const, columns: Numbering, found: Array
+) -> None:
+    """Add a hash of each entry above the diagonal, and subtract that of each below."""
+    balance: Any = int64(0)
+    for row in teams(n):
+        for k in lanes(A.start[row], A.stop[row]):
+            i, j = columns.of(row), columns.of(A.cols[k])
+            for part in unroll(PARTS):
+                value = parts[int64(k) * PARTS + part]
+                mark = scramble(scramble(min(i, j) * PARTS + part) ^ uint32(max(i, j)))
+                bits = float_bits(value)
+                mark = scramble(scramble(mark ^ uint32(bits)) ^ uint32(bits >> 32))
+                if i != j and value != 0:
+                    balance += int64(mark) if i < j else -int64(mark)
+    tally(found, 0, balance)
+
+
+def is_own_transpose(A: Matrix) -> bool:
+    """Whether A equals its plain transpose to the last bit, but for a chance of 2**-32."""
+    local, found = A.local, counters(1)
+    parts = local.vals.view(float64), Const(local.vals.itemsize // 8)
+    _weigh_triangles(local.n_rows, local.graph, *parts, A.numbering, found, length=local.length)
+    return not A.comm.sum(read(found))[0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from support import host, on, relative_residual
 from systems import (
     KRYLOV,
@@ -41,6 +42,22 @@ def test_the_transpose_is_solved_on_the_same_hierarchy(device, either_defaults, 
     assert error(backward.x, direct(A.T, b)) < 1e-6
     assert backward.fallbacks == ()
     assert backward.iterations <= 1.5 * forward.iterations + 2
+
+
+@pytest.mark.parametrize("penalty", [1e15, 1e22, 1e30])
+def test_the_transpose_where_a_penalty_hides_the_asymmetry(device, penalty):
+    held = 1.0 * (np.arange(900) < 30)
+    A = sp.csr_array(diagonal(1 - held) @ poisson5(30) + diagonal(penalty * held))
+    for b in (np.ones(900), held):
+        x = solve(device, A, b, transpose=True).x
+        assert relative_residual(A.T, x, b) <= 1e-8
+        assert error(x, direct(A.T, b)) < 1e-6
+
+
+def test_the_transpose_where_the_asymmetry_is_like_rounding(device):
+    drift = sp.diags_array([-1e-6, 1e-6], offsets=[-1, 1], shape=(3600, 3600))
+    A, b = sp.csr_array(poisson5(60) + drift).astype(np.float32), np.ones(3600)
+    assert relative_residual(A.T, solve(device, A, b, transpose=True).x, b) <= 1e-8
 
 
 @pytest.mark.parametrize("side", ["rows", "columns"])

@@ -84,7 +84,7 @@ def solves(device):
     A, b = amg.gallery.poisson5(6), np.ones(36)
     for matrix in (A, A * (1 + 0.2j)):
         M = amg.setup(matrix, device=device, max_coarse=20)
-        M @ b, M @ np.ones((36, 8), matrix.dtype)
+        M @ b, M @ np.ones((36, 8), matrix.dtype), M.solve(b, transpose=True, rtol=0.5)
         for krylov in ("auto", "gmres", "bicgstab", "none"):
             M.solve(b, krylov=krylov, rtol=1e-2)
     amg.solve(held_by_rows(A, np.arange(36) < 6), b, device=device, max_coarse=20, rtol=1e-2)

@@ -37,6 +37,16 @@ def check_penalties_and_scales(comm):
     assert error(solved(S, v * c, comm, transpose=True)[0], direct(K, c) / u) < 1e-5
 
 
+def check_transposes_that_count_as_symmetric(comm):
+    held, b = 1.0 * (np.arange(576) < 24), np.ones(576)
+    for S in (poisson5(24), diagonal(1 - held) @ poisson5(24) + diagonal(1e30 * held)):
+        x, _ = solved(S, b, comm, transpose=True)
+        assert np.linalg.norm(b - S.T @ x) <= 1e-8 * np.linalg.norm(b)
+    M = amg.setup(spread(poisson5(24), comm))
+    with M._device.active():
+        assert M._multigrid.backward is M._multigrid.forward
+
+
 def check_fallbacks_with_one_rank_short_of_memory(comm):
     S, b = central_flow(24, 3), noise(576)
     with mock.patch.object(gmres, "free_bytes", lambda _: 10**9 if comm.rank else 2 * 10**5):
