@@ -1,6 +1,5 @@
 """The attempts at a solve: batches of columns first, then fallbacks for each that has failed."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -62,7 +61,7 @@ class Attempts:
         side, report = hierarchy.side(self.controls.transpose), self.report
         job.callback = report and (lambda x: report(self.store(part, x)))
         with side.method(plan.krylov, part.stop - part.start, job.scaled, plan.restart) as method:
-            status = iterate(side.A, method, job, plan.patience)
+            status = iterate(side.A, method, job, plan.patience, self.side.audit)
         job.callback = None
         self.store(part, job.x)
         return status
@@ -80,7 +79,6 @@ class Attempts:
         trace = balance.dominance if balance.uneven_columns else 1.0
         template = replace(self.template, checked=checked, trace=trace)
         template.slack, template.loosest = balance.slack, balance.loosest
-        template.audit = functools.partial(diagnosis.audited_norms, self.side)
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
         for part in batches(self.B.shape[1], self.side.matrix.rows, most):

@@ -4,55 +4,24 @@ import numpy as np
 
 from amg.controls import Controls
 from amg.fallbacks import Plan
+from amg.krylov.audit import ROUNDINGS
 from amg.krylov.driver import iterate
 from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
 from amg.side import Side
-from amg.sparse.cancellation import magnitudes, precise_residual
 from amg.sparse.csr import single
 from amg.sparse.sums import Sums
-from amg.sparse.vectors import extremes, norms, scaled_rows
-from amg.warp import Array, zeros
+from amg.sparse.vectors import norms, scaled_rows
+from amg.warp import zeros
 
-_EPS = float(np.finfo(float).eps)
-_ROUNDINGS = 4
-"""A residual within so many roundings of its terms cannot be improved."""
 _NULL = 1e-11
 """A vector whose image is less than this share of its terms is a null vector."""
 SEARCH_STEPS = 200
 
 
-def audited_norms(side: Side, job: Job, x: Array) -> np.ndarray:
-    """`job.norms`, or larger ones if it is only by rounding that x has those.
-
-    An x that has run off along a null vector can have a residual of exactly zero in float64.
-    """
-    A, k = side.matrix, job.norms.shape[1]
-    # Terms whose rounding is a tenth of what counts.
-    harmless = np.fmax(job.norms, job.bounds) * (0.2 / _EPS)
-    most = extremes(x, A.comm)[1] * A.rows.total**0.5
-    if (harmless >= [[most * side.balance.largest], [most]]).all():
-        return job.norms
-    terms = magnitudes(A, x, job.b, k)
-    if (harmless >= _both_norms(side, terms, k)).all():
-        return job.norms
-    precise = _both_norms(side, precise_residual(A, x, job.b, terms, k), k)
-    # What is within the rounding of b says nothing against x.
-    known = _ROUNDINGS * _EPS * job.b_norms
-    return np.where(precise <= known, job.norms, np.maximum(job.norms, precise))
-
-
-def _both_norms(side: Side, x: Array, k: int = 1) -> np.ndarray:
-    return np.array([norms(x, side.matrix.comm, k, weights) for weights in (None, side.scale)])
-
-
-def _terms(side: Side, job: Job) -> np.ndarray:
-    return _both_norms(side, magnitudes(side.matrix, job.x, job.b))
-
-
 def at_rounding(side: Side, job: Job) -> bool:
     """Whether all that keeps one column from its bounds is the rounding of x and of A x."""
-    floor = _ROUNDINGS * np.finfo(job.dtype).eps * _terms(side, job)
+    floor = ROUNDINGS * np.finfo(job.dtype).eps * side.audit.terms(job)
     # A run that has blown x up along a null vector has large terms too.
     small = (job.norms < 0.1 * job.b_norms).all()
     if job.excess()[0] <= 1:
@@ -79,7 +48,7 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     with side.method(plan.krylov, 1, True, plan.restart) as method:
         iterate(side.A, method, search, min(plan.patience, 20))
     length, image = norms(search.x, comm)[0], search.norms[1, 0]
-    terms = _terms(side, search)[1, 0] if side.balance.uneven_columns else length
+    terms = side.audit.terms(search)[1, 0] if side.balance.uneven_columns else length
     if not (length > 1e-7 * start and image <= _NULL * terms):
         return 0.0
     sums = Sums(1, guess.dtype, comm)

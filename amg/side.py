@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from amg.cycle import Cycle
 from amg.equilibration import Balance, balance_of
+from amg.krylov.audit import Audit
 from amg.krylov.bicgstab import BiCgStab
 from amg.krylov.cg import Cg
 from amg.krylov.frame import Frame, Method
@@ -92,6 +93,10 @@ class Side:
     @collective_property
     def balance(self) -> Balance:
         return balance_of(self.matrix, self.norms)
+
+    @property
+    def audit(self) -> Audit:
+        return Audit(self.matrix, self.scale, self.balance.largest)
 
     def _frame(self, k: int, weighted: bool) -> Frame:
         A, dtype, weights = self.A, self.matrix.dtype, None

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from amg.krylov.audit import Audit
 from amg.krylov.cg import Cg
 from amg.krylov.frame import PLAIN, Method
 from amg.krylov.gmres import Gmres
@@ -51,8 +52,10 @@ class _Pace:
 
 
 class _Iteration:
-    def __init__(self, A: Operator, method: Method, job: Job, patience: float) -> None:
-        self.A, self.method, self.job, self.patience = A, method, job, patience
+    def __init__(
+        self, A: Operator, method: Method, job: Job, patience: float, audit: Audit | None
+    ) -> None:
+        self.A, self.method, self.job, self.patience, self.audit = A, method, job, patience, audit
         self.frame, self.x = method.frame, method.frame.x
         self.kept: Array = None
         """The iterate to go back to; None for zero."""
@@ -71,8 +74,8 @@ class _Iteration:
             combine(x, 1.0, converted(x, job.dtype))
         r = frame.residual.r if frame.dtype == x.dtype else frame.vector(x.dtype)
         job.norms = self.start_from(self.A.apply(r, x, job.b, gamma=-1.0, k=frame.k))
-        if job.audit:
-            job.norms = job.audit(job, x)
+        if self.audit:
+            job.norms = self.audit.corrected(job, x)
 
     def restore(self, earlier: Array, columns: np.ndarray) -> None:
         """None stands for zero."""
@@ -230,6 +233,9 @@ class _Iteration:
         status = self.converge_from(fix) if fix else self.converge(job.x is None)
         if job.checked and job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
             job.errors[:] = 0
+        if self.audit and status == "converged" and not job.accurate().all():
+            # The first correction has to see the error that rounding hides from the residual.
+            job.norms = self.start_from(self.audit.residual(self.x, job.b, self.frame.k))
         while job.checked and status == "converged" and not job.accurate().all():
             if failure := self.check():
                 return failure
@@ -238,7 +244,9 @@ class _Iteration:
         return status
 
 
-def iterate(A: Operator, method: Method, job: Job, patience: float) -> Status:
+def iterate(
+    A: Operator, method: Method, job: Job, patience: float, audit: Audit | None = None
+) -> Status:
     """Improve `job.x`, which is never left worse than it was. A is exact, in double precision.
 
     The attempt ends when `patience` steps in a row have not gained a digit.
@@ -246,6 +254,6 @@ def iterate(A: Operator, method: Method, job: Job, patience: float) -> Status:
     job.errors = np.full(method.frame.k, np.inf if job.checked else 0.0)
     method.indefinite = False
     with np.errstate(all="ignore"):
-        status = _Iteration(A, method, job, patience).solve()
+        status = _Iteration(A, method, job, patience, audit).solve()
     job.x = copied(method.frame.x)
     return status

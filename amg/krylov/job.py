@@ -34,8 +34,6 @@ class Job:
     """Takes the null space out of x."""
     fix: Callable[[Array, Array, int], None] | None = None
     """Gives x, from b, the values that need no iteration."""
-    audit: Callable[["Job", Array], np.ndarray] | None = None
-    """Gives `norms` for an x, corrected where the rounding of A x has flattered them."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
     slack: float = 100

@@ -312,3 +312,19 @@ def test_converged_holds_in_exact_arithmetic(device, krylov):
         if result.converged:
             assert np.linalg.norm(exact_residual(A, result.x, b)) <= 1.1e-8 * np.linalg.norm(b)
     assert verdicts == {True, False}
+
+
+def test_rounding_does_not_hide_the_error_of_a_small_scaled_system(device):
+    """Where a direct solve loses digits too. The exact residual gives the error."""
+    for seed in range(200):
+        rng, n = np.random.default_rng(seed), 4 + seed % 3
+        rows, columns = 10 ** (rng.choice([-6, 6], (2, n)) + rng.uniform(-0.3, 0.3, (2, n)))
+        K = 2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)
+        A = rows[:, None] * K * columns
+        b = A @ rng.uniform(1, 2, n)
+        result = solve(device, sp.csr_array(A), b, raise_on_failure=False)
+        correction = np.linalg.solve(K, exact_residual(A, result.x, b).real / rows) / columns
+        if result.converged:
+            assert error(result.x, host(result.x) + correction) < 1e-4
+        else:
+            assert "rounding" in result.cause
