@@ -12,6 +12,10 @@ from amg.krylov.job import Job
 from amg.multigrid import Multigrid
 from amg.warp import Array, current
 
+_UNSUITED = 1e-8
+"""The `Job.trace` once a graded matrix has defeated a hierarchy: no other follows a gradual scaling
+either, so a correction has to go on to rounding before it shows the error."""
+
 
 @dataclass
 class Outcome:
@@ -75,9 +79,8 @@ class Attempts:
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
-        checked = self.template.scaled and balance.hides_errors
-        trace = balance.dominance if balance.uneven_columns else 1.0
-        template = replace(self.template, checked=checked, trace=trace)
+        checked = self.template.scaled and (balance.hides_errors or self.side.graded)
+        template = replace(self.template, checked=checked, trace=self.side.trace)
         template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
@@ -128,6 +131,8 @@ class Attempts:
             for column in failed:
                 outcome = outcomes[column]
                 job = self.filled(outcome.job, column)
+                if job.checked and self.side.graded:
+                    job.trace = min(job.trace, _UNSUITED)
                 outcome.status = self.attempt(hierarchy, plan, job, slice(column, column + 1))
                 outcome.krylov, outcome.job = plan.krylov, _column_of(job, 0)
                 outcome.fallbacks.append(str(plan))

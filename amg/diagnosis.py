@@ -64,7 +64,10 @@ def inconsistency(share: float, projected: bool) -> str:
         if projected
         else "mend b, or give nullspace='constant' or the null vectors to have that part removed"
     )
-    return f"A is singular and b is inconsistent: {share:.1e} of it is outside A's range; {advice}"
+    return (
+        f"A is singular, to eleven digits, and b is inconsistent: {share:.1e} of it is outside "
+        f"A's range; {advice}"
+    )
 
 
 def rounding(job: Job) -> str:
@@ -84,7 +87,9 @@ def rounding(job: Job) -> str:
 
 def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) -> str:
     """What is known against the matrix and the options, for a failure of no proven cause."""
-    balance = multigrid.side(controls.transpose).balance
+    side = multigrid.side(controls.transpose)
+    balance = side.balance
+    uneven = balance.uneven_columns or balance.uneven_rows
     cg, symmetry = controls.krylov == "cg", multigrid.symmetry(controls.transpose)
     given, least = multigrid.given, job.b_norms[1, 0]  # about the least that x can be
     if job.dtype == single(job.dtype) and not 1e-36 < least < 1e34:
@@ -98,7 +103,8 @@ def symptoms(multigrid: Multigrid, controls: Controls, job: Job, status: str) ->
         "A has zeros on its diagonal, like a saddle point problem, which wants AMG on its definite "
         "blocks only": balance.zero_diagonal,
         "A's diagonal has both signs": balance.mixed_signs,
-        "A's rows or columns are badly scaled": balance.uneven_columns or balance.uneven_rows,
+        "A's rows or columns are badly scaled": uneven,
+        "A's columns may be scaled gradually": not uneven and side.graded,
         "the residual is small, but the error could not be shown to be (criterion='residual' "
         "does not ask)": job.excess()[0] <= 1,
     }

@@ -101,7 +101,9 @@ class Multigrid:
 
         What `symmetry` overlooks, as rounding or beside a penalty, can still change x.
         """
-        if self._symmetric and is_own_transpose(self.forward.matrix):
+        A = self.forward.matrix
+        likely = self.levels[0].symmetry == ("symmetric" if A.dtype.kind == "c" else "hermitian")
+        if likely and self.symmetric_cycle and is_own_transpose(A):
             return self.forward
         side = Side(self.levels, self.origin, self.forward)
         current().synchronize()  # the next caller may be on another stream
@@ -125,14 +127,7 @@ class Multigrid:
                 "the cycle overflows, since Gauss-Seidel diverges on A or on a coarse level; "
                 "set it up with smoother='l1-jacobi'"
             )
-        return self.side(transposed and not self._symmetric)
-
-    @property
-    def _symmetric(self) -> bool:
-        """Whether the cycle will do for its plain transpose."""
-        fine = self.levels[0]
-        plain = "symmetric" if fine.A.dtype.kind == "c" else "hermitian"
-        return fine.symmetry == plain and self.symmetric_cycle
+        return self.side(transposed)
 
     @property
     def symmetric_cycle(self) -> bool:

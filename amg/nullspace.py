@@ -9,11 +9,12 @@ import numpy as np
 from amg.columns import Vectors
 from amg.level import Level
 from amg.sparse.algebra import transpose
+from amg.sparse.cancellation import magnitudes
 from amg.sparse.comm import Comm
 from amg.sparse.matrix import Matrix
 from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Dot, Slots, Sums
-from amg.sparse.survey import row_norms
+from amg.sparse.survey import is_own_transpose, row_norms
 from amg.sparse.vectors import extremes, scaled_rows
 from amg.warp import Array, Scalar, cast, conj, empty, kernel, put, teams, to_host, unroll
 
@@ -88,23 +89,29 @@ class NullSpace(NamedTuple):
 
     def checked(self, fine: Level, precision: Any) -> NullSpace:
         """Refuse a matrix, computed in `precision`, that does not send the vectors to zero."""
-        tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, self.precision)))
-        if (miss := self._miss(fine.A, fine.norms.scale)) > tolerance:
+        A, rounding = fine.A, 100 * max(np.finfo(t).eps for t in (precision, self.precision))
+        misses = self._misses(A, fine.norms.scale)
+        if (miss := misses[0]) > max(1e-6, rounding):
             raise NotNull(
                 f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
                 "not zero; vectors that are only smooth belong in near_nullspace"
             )
-        if fine.symmetry == "hermitian":
+        if A.dtype.kind != "c" and fine.symmetry == "hermitian" and is_own_transpose(A):
             return self._replace(two_sided=True)
-        T = transpose(fine.A, conjugate=True)
-        return self._replace(two_sided=self._miss(T, row_norms(T.local).scale) <= tolerance)
+        # Taking any other vector out of b would make a consistent b inconsistent.
+        T = transpose(A, conjugate=True)
+        theirs, floor = self._misses(T, row_norms(T.local).scale), max(1e-12, rounding)
+        return self._replace(two_sided=bool((theirs <= np.fmax(10 * misses, floor)).all()))
 
-    def _miss(self, A: Matrix, scale: Array) -> float:
-        """The largest entry of any A v, as a share of the terms that it sums."""
-        product, worst = Blocks(A).operator(A.dtype), 0.0
+    def _misses(self, A: Matrix, scale: Array) -> np.ndarray:
+        """The largest entry of any A v: beside its row's norm, and beside the largest terms, which
+        a penalty in a column where v is zero does not raise."""
+        product, worst = Blocks(A).operator(A.dtype), np.zeros(2)
         for v in self.basis:
-            image = scaled_rows(scale, product.apply(empty(v.size, v.dtype), v))
-            worst = max(worst, extremes(image, self.comm)[1] / extremes(v, self.comm)[1])
+            image = product.apply(empty(v.size, v.dtype), v)
+            vectors = scaled_rows(scale, image), v, image, magnitudes(A, v, image)
+            scaled, size, plain, terms = (extremes(x, self.comm)[1] for x in vectors)
+            worst = np.maximum(worst, [scaled / size, plain / (terms or 1)])
         return worst
 
     def projected(self, x: Array, k: int, copy: Array = None, dot: Dot | None = None) -> Projected:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from amg.cycle import Cycle
-from amg.equilibration import Balance, balance_of
+from amg.equilibration import FAINT, Balance, balance_of, is_graded, least_trace
 from amg.krylov.audit import Audit
 from amg.krylov.bicgstab import BiCgStab
 from amg.krylov.cg import Cg
@@ -71,6 +71,7 @@ class Side:
         if forward:
             A, left, right = transpose(A), right, left
             self.norms = row_norms(A.local)
+        self._general = (system.symmetry if forward else system.free_symmetry) == "general"
         self.matrix, self.scale, self.left = A, self.norms.scale, left
         own = A if not origin else transpose(fine.A) if forward else fine.A
         blocks = Blocks(own, fine.norms.scale, kept=None if forward else fine.kept)
@@ -93,6 +94,20 @@ class Side:
     @collective_property
     def balance(self) -> Balance:
         return balance_of(self.matrix, self.norms)
+
+    @collective_property
+    def graded(self) -> bool:
+        """As `is_graded`. In a symmetric A, a scaling that matters shows in the row norms."""
+        suspect = self._general or self.balance.extreme
+        return suspect and is_graded(self.matrix, self.norms, self.balance)
+
+    @collective_property
+    def trace(self) -> float:
+        """The least share that an unknown has in the equations, where that is small; else one."""
+        least = self.balance.dominance
+        if self.balance.zero_diagonal:
+            least = min(least, least_trace(self.matrix, self.norms))
+        return least if least < FAINT else 1.0
 
     @property
     def audit(self) -> Audit:

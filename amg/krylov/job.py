@@ -41,7 +41,7 @@ class Job:
     loosest: float = np.inf
     """A cap on the row-scaled tolerance, unless the plain one is looser."""
     trace: float = 1.0
-    """The least share that an unknown has in its own row, where that is small."""
+    """The least share that an unknown has in the equations, where that is small."""
     residuals: list[np.ndarray] = field(default_factory=list)
     b_norms: Any = None
     """The plain and the row-scaled norm of each column of b."""

@@ -158,3 +158,26 @@ def test_too_small_a_null_space_is_called_so(device):
 def test_a_bad_null_space_is_refused(device, A, nullspace, message):
     with pytest.raises((ValueError, TypeError), match=message):
         amg.setup(on(device, A), nullspace=nullspace)
+
+
+@pytest.mark.parametrize("skew", [1e-8, 1e-5, 1e-3])
+def test_a_consistent_b_is_not_projected_off_what_is_nearly_a_left_null_vector(device, skew):
+    A, x = diagonal(1 + skew * np.linspace(0, 1, 900)) @ neumann(30), np.cos(np.arange(900) / 300)
+    result = solve(device, sp.csr_array(A), A @ x, nullspace="constant")
+    assert error(result.x, x - x.mean()) < 1e-6 and result.removed < 1e-12
+
+
+@pytest.mark.parametrize("penalty", [1e10, 1e30])
+def test_nor_off_one_that_only_a_penalty_row_tells_from_it(device, penalty):
+    link = sp.csr_array(-1.0 * (np.arange(900) < 30)[:, None])
+    A = sp.block_array([[neumann(30), link], [None, sp.csr_array([[penalty]])]], format="csr")
+    v, x = np.append(np.ones(900), 0), np.append(np.cos(np.linspace(0, np.pi, 900)), 1)
+    assert error(solve(device, A, A @ x, nullspace=on(device, v)).x, x) < 1e-6
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_b_is_projected_if_rounding_alone_spoils_the_symmetry(device, dtype):
+    A = neumann(30).astype(dtype)
+    A.data *= (1 + np.finfo(dtype).eps * noise(A.nnz)).astype(dtype)
+    result = solve(device, A, 1 + noise(900).astype(dtype), nullspace="constant", rtol=1e-4)
+    assert result.removed > 0.5

@@ -52,6 +52,8 @@ def test_the_transpose_where_a_penalty_hides_the_asymmetry(device, penalty):
         x = solve(device, A, b, transpose=True).x
         assert relative_residual(A.T, x, b) <= 1e-8
         assert error(x, direct(A.T, b)) < 1e-6
+    M, u, v = amg.setup(on(device, A)), noise(900), noise(900, seed=1) * np.where(held, penalty, 1)
+    assert v @ host(M.T @ on(device, u)) == pytest.approx(u @ host(M @ on(device, v)), rel=1e-4)
 
 
 def test_the_transpose_where_the_asymmetry_is_like_rounding(device):

@@ -328,3 +328,32 @@ def test_rounding_does_not_hide_the_error_of_a_small_scaled_system(device):
             assert error(result.x, host(result.x) + correction) < 1e-4
         else:
             assert "rounding" in result.cause
+
+
+def right_or_says_why(device, A, exact):
+    result = solve(device, sp.csr_array(A), A @ exact, raise_on_failure=False)
+    if result.converged:
+        assert error(result.x, exact) < 1e-4
+    else:
+        assert "scaled" in result.cause
+    return result.converged
+
+
+@pytest.mark.parametrize(("span", "power"), [(9, -1), (12, -1), (12, -0.5)])
+def test_a_gradual_scaling_of_the_columns_that_the_rows_hide(device, span, power):
+    units = np.repeat(np.logspace(-span / 2, span / 2, 30), 30)
+    A = diagonal(units**power) @ poisson5(30) @ diagonal(units)
+    assert right_or_says_why(device, A, 1 + noise(900) / 4)
+
+
+def test_such_a_scaling_along_a_chain(device):
+    units = 10 ** (12 * np.sin(np.linspace(0, np.pi, 2000)) - 6)
+    K = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(2000, 2000))
+    right_or_says_why(device, diagonal(1 / units) @ K @ diagonal(units), (2 + noise(2000)) / units)
+
+
+@pytest.mark.parametrize("rows", [1, 1e-10])
+def test_multipliers_in_small_units(device, rows):
+    B = sp.csr_array((np.ones(3), ([0, 1, 2], [3, 10, 20])), shape=(3, 400))
+    A = sp.block_array([[poisson5(20), 1e-10 * B.T], [rows * B, None]])
+    right_or_says_why(device, A, 1 + noise(403) / 4)

@@ -37,6 +37,14 @@ def check_penalties_and_scales(comm):
     assert error(solved(S, v * c, comm, transpose=True)[0], direct(K, c) / u) < 1e-5
 
 
+def check_scalings_that_leave_little_sign(comm):
+    units, B = np.repeat(np.logspace(-4.5, 4.5, 24), 24), sp.eye_array(3, 576, k=30)
+    graded = diagonal(1 / units) @ poisson5(24) @ diagonal(units)
+    for S in (graded, sp.block_array([[poisson5(24), 1e-9 * B.T], [B, None]])):
+        exact = 1 + noise(S.shape[0]) / 4
+        assert error(solved(S, S @ exact, comm)[0], exact) < 1e-5
+
+
 def check_transposes_that_count_as_symmetric(comm):
     held, b = 1.0 * (np.arange(576) < 24), np.ones(576)
     for S in (poisson5(24), diagonal(1 - held) @ poisson5(24) + diagonal(1e30 * held)):
