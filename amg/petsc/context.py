@@ -36,7 +36,12 @@ class PC:
         self._state(pc).set_up(pc)
 
     def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
-        self._state(pc).follow(ksp.getType())
+        state = self._state(pc)
+        state.follow(ksp.getType())
+        state.start(ksp, b, x)
+
+    def postSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
+        self._state(pc).finish(ksp)
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._state(pc).ready(pc)._preconditioner.apply_into(x.array_r, y.array_w)

@@ -10,12 +10,15 @@ from amg.hierarchy import Hierarchy
 from amg.nullspace import NotNull
 from amg.petsc import database, hypre
 from amg.petsc.operands import basis, ranks_of, rows_of
+from amg.warp import to_host
 
 _AGGRESSIVE = {"aggressive_levels", "aggressive_paths", "aggressive_interp"}
 _CLASSICAL = _AGGRESSIVE | {"coarsen", "interp", "max_row_sum", "max_elements", "trunc_factor"}
 _TOLERANT = ("cg", "fcg", "fgmres", "gcr")
 """The KSPs that a float32 cycle does not mislead. GMRES takes the cycle to be linear to the last
 bit, and would report a residual that it has not reached."""
+_SYMMETRIC = ("cg", "cr", "minres", "symmlq")
+"""The endings of the KSPs that need a symmetric matrix."""
 
 
 class State:
@@ -25,7 +28,7 @@ class State:
         self._keywords = keywords
         self._texts: tuple[dict[str, str], dict[str, str]] | None = None
         self._settings = self._keywords
-        self._is_classical = self._tolerant = False
+        self._is_classical = self._tolerant = self._guessed = False
         self._made_with: dict[str, Any] = {}
         self.hierarchy: Hierarchy | None = None
 
@@ -115,6 +118,26 @@ class State:
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 
+    def start(self, ksp: Any, b: Any, x: Any) -> None:
+        """Begin at the fixed values. Until x has those, the columns that `MatZeroRows` leaves make
+        the matrix nonsymmetric, and CG can break down in a way that PETSc calls convergence."""
+        self.finish(ksp)  # after a solve that raised
+        if (M := self.hierarchy) is None or not ksp.getType().endswith(_SYMMETRIC):
+            return
+        if (fixed := M._multigrid.levels[0].fixed) and fixed.hermitian:
+            if not ksp.getInitialGuessNonzero():
+                x.set(0)
+                ksp.setInitialGuessNonzero(True)
+                self._guessed = True
+            with M._device.active() as device:
+                fixed.satisfy(guess := device.put(x.array_r.copy()), device.put(b.array_r), 1)
+                x.array_w[:] = to_host(guess)
+
+    def finish(self, ksp: Any) -> None:
+        if self._guessed:
+            ksp.setInitialGuessNonzero(False)
+        self._guessed = False
+
     @property
     def _precision(self) -> str | None:
         return None if self._tolerant else "double"
@@ -132,8 +155,10 @@ def _ruled_out(given: dict[str, Any]) -> set[str]:
 def _updated(M: Hierarchy, rows: Any) -> bool:
     if len(M.levels) == 1:
         return False  # No coarsening to save, and the next matrix may need some.
+    symmetry = M._multigrid.symmetry(False)
     try:
         M.update(rows)
     except ValueError:
         return False  # A new pattern; any other fault of the matrix shows again in setup.
-    return True
+    # Rows that have been fixed since need a P without them, or CG loses its symmetry.
+    return symmetry == "general" or M._multigrid.symmetry(False) != "general"

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import spsolve
 from support import assert_close, has_gpu, noise
-from systems import chain
+from systems import chain, error, held_by_rows, neumann
 
 import amg
 from amg.gallery import convection, elasticity, poisson5, poisson7
@@ -324,3 +324,24 @@ def test_without_a_gpu_there_is_no_fall_back(PETSc, matrix, solver):
     with pytest.raises(PETSc.Error) as caught:
         solver(matrix(poisson5(5)), "-pc_amg_device cuda").setUp()
     assert "device 'cuda'" in str(caught.value.__cause__)
+
+
+@pytest.mark.parametrize("kind", ["cg", "minres"])
+@pytest.mark.parametrize("stiffness", [1, 1e4, 1e6])
+def test_zeroed_rows_under_a_symmetric_method(matrix, solver, vector, gathered, kind, stiffness):
+    A, whole = held_by_rows(stiffness * neumann(70), np.arange(4900) < 70), np.ones(4900)
+    ksp = solver(mat := matrix(A), f"-ksp_type {kind} -ksp_norm_type preconditioned")
+    b, x = vector(mat, whole), vector(mat, 1e9 * noise(4900))
+    ksp.solve(b, x)
+    assert ksp.getConvergedReason() > 0 and ksp.getIterationNumber() < 25
+    assert error(gathered(x), spsolve(sp.csc_array(A), whole)) < 1e-6
+    assert not ksp.getInitialGuessNonzero()
+
+
+def test_rows_that_are_zeroed_later_under_reuse(PETSc, matrix, solver, iterations):
+    A, held = poisson5(70), noise(4900) > 0.9
+    ksp = solver(mat := matrix(A), "-pc_amg_reuse")
+    iterations(ksp, A)
+    mat.setOption(PETSc.Mat.Option.KEEP_NONZERO_PATTERN, True)
+    mat.zeroRows(np.flatnonzero(held).astype(PETSc.IntType))
+    assert iterations(ksp, held_by_rows(A, held)) < 20
