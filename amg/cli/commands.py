@@ -70,8 +70,8 @@ def solve(
     with comm.agreeing():
         if comm.rank == 0 and "json" in run.outputs:
             outputs.write_text(run.outputs["json"], outputs.as_json(record))
-    if comm.rank == 0 and as_json:
-        print(outputs.as_json(record), flush=True)
+    if as_json:
+        terminal.show(outputs.as_json(record))
     if failure:
         terminal.complain("error", failure)
     return NOT_CONVERGED if failure else 0
@@ -88,7 +88,7 @@ def info(
     for label, text in (in_words(facts) if file else facts).items():
         terminal.field(label, text)
     if as_json:
-        print(outputs.as_json(facts), flush=True)
+        terminal.show(outputs.as_json(facts))
     return 0
 
 

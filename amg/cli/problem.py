@@ -1,6 +1,7 @@
 """From a run's source to this rank's part of its system. Files are read on rank 0 alone."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 import amg
 from amg import gallery
 from amg.cli.run import Source
-from amg.io import System, read, read_vector
+from amg.io import System, read_vector
 from amg.io.limits import require_sparse
+from amg.io.reading import read_all
 from amg.io.writing import sections, write_pieces
 from amg.parcsr import ParCSR
 from amg.sparse.comm import Comm
@@ -34,7 +36,7 @@ class Problem:
             self.A: Any = ParCSR(mine, comm, device=device)
             whole = None
         else:
-            whole = self._on_first(lambda: _whole_system(matrix))
+            whole = self._on_first(lambda: _whole_system(matrix, source.rhs is None))
             self.rows = Partition.even(comm.max(whole.A.shape[0] if whole else 0), comm, unit)
             self.A = whole and whole.A
             if comm.size > 1:
@@ -137,10 +139,14 @@ class Problem:
         return self._dealt(f"{value}: {name}", from_file) if isinstance(value, Path) else value
 
 
-def _whole_system(matrix: Path | dict[str, Any]) -> System:
+def _whole_system(matrix: Path | dict[str, Any], needs_b: bool) -> System:
     if isinstance(matrix, dict):
         return System(_built(matrix), None, None)
-    system = read(matrix)
+    system, unread = read_all(matrix)
+    if needs_b and unread:
+        warnings.warn(
+            f"{matrix}: {unread} is not used; if it is the right-hand side, name it b", stacklevel=1
+        )
     if system.A is None:
         raise ValueError(f"{matrix}: holds a vector, not a matrix")
     if (shape := system.A.shape)[0] != shape[1]:

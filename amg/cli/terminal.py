@@ -1,5 +1,6 @@
 """What the command shows: results on stdout, and progress on stderr if that is a terminal."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,8 +25,16 @@ class Terminal:
         self.compiled = 0
 
     def say(self, text: str = "") -> None:
-        if self.speaks and not self.as_json:
-            print(text, flush=True)
+        if not self.as_json:
+            self.show(text)
+
+    def show(self, text: str) -> None:
+        """A reader that has left, as `head` does, must not cost the run its files."""
+        try:
+            if self.speaks:
+                print(text, flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def field(self, label: str, text: str) -> None:
         self.say(f"{label:<12}{printable(text)}")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .formats import load
-from .system import System, as_matrix, as_system, as_vector, only_array
+from .system import System, as_matrix, as_system, as_vector, only_array, unread_vectors
 from .triangle import stored_half
 
 
@@ -21,11 +21,16 @@ def read(path: str | os.PathLike[str]) -> System:
     MATLAB or hypre IJ text. A lone dense array is A if it is square and b otherwise. A bad file
     raises ValueError, and one that cannot be opened OSError.
     """
+    return read_all(path)[0]
+
+
+def read_all(path: str | os.PathLike[str]) -> tuple[System, str]:
+    """As `read`, and the names of the vectors that it passes over for want of the name b."""
     with _naming(path):
-        system = as_system(load(Path(path)))
+        system = as_system(contents := load(Path(path)))
     if system.A is not None:
         _remark_on_half(path, system.A)
-    return system
+    return system, unread_vectors(contents, system)
 
 
 def read_matrix(path: str | os.PathLike[str]) -> sparse.csr_array:
@@ -74,9 +79,11 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def _remark_on_half(path: str | os.PathLike[str], A: sparse.csr_array) -> None:
     if half := stored_half(A):
+        mirror = "tril(A, -1)" if half == "lower" else "triu(A, 1)"
+        whole = "scipy.sparse.triu(A)" if half == "block upper" else "A"
         warnings.warn(
             f"{os.fspath(path)}: the matrix is {half} triangular and probably half of a symmetric "
-            "one; if so, write 'symmetric' in its Matrix Market banner, or use "
-            "A + A.T - scipy.sparse.diags_array(A.diagonal())",
-            stacklevel=3,
+            "one; if so, write 'symmetric' in its Matrix Market banner, save PETSc's SBAIJ as AIJ, "
+            f"or use {whole} + scipy.sparse.{mirror}.T",
+            skip_file_prefixes=(os.path.dirname(__file__),),
         )

@@ -49,6 +49,15 @@ def as_system(contents: Contents) -> System:
     return system
 
 
+def unread_vectors(contents: Contents, system: System) -> str:
+    """The names of what could be the b that a system lacks."""
+    if not isinstance(contents, dict) or system.A is None or system.b is not None:
+        return ""
+    n, x0 = system.A.shape[0], _named(contents, "x0")
+    vectors = {name: x for name, x in contents.items() if x.shape in ((n,), (n, 1)) and x is not x0}
+    return _listed(vectors) if n > 1 else ""
+
+
 def only_array(contents: dict[str, Stored]) -> Stored:
     numeric = {name: item for name, item in contents.items() if item.dtype.kind in "biufc"}
     if not numeric:

@@ -229,3 +229,20 @@ def test_json_on_a_terminal_has_no_colour_codes(A, tmp_path, monkeypatch):
         terminal.write(b"\nend\n")
         lines = list(iter(screen.readline, b"end\r\n"))
     assert json.loads(b"".join(lines))["status"] == "converged"
+
+
+def test_a_reader_that_leaves_costs_no_output(A, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "amg", "solve", tmp_path / "A.mtx", "--rhs", "ones"]
+    line += ["-o", tmp_path / "x.npy"]
+    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, timeout=600)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+    np.testing.assert_allclose(A @ np.load(tmp_path / "x.npy"), 1, atol=1e-6)
+
+
+def test_a_right_hand_side_under_another_name(command, A):
+    scipy.io.savemat("K.mat", {"K": A, "f": np.ones(400)})
+    assert "K.mat: 'f' is not used; if it is the right-hand side" in command("solve", "K.mat").err
+    assert command("solve", "K.mat", "--rhs", "ones").err == ""

@@ -6,6 +6,7 @@ import scipy.io
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from amg.gallery import elasticity
 from amg.io import read, read_matrix, read_vector
 
 M = np.array([[4.0, -1, 0], [-2, 5, 0], [0, 1, 3]])
@@ -127,3 +128,23 @@ def test_matlab_damage_that_would_crash_loadmat(tmp_path, save, refused, at, byt
 def test_missing_file(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         read(tmp_path / "absent")
+
+
+def test_a_block_triangle_is_remarked_on(tmp_path):
+    A = elasticity(3).tocoo()
+    kept = A.row // 3 <= A.col // 3
+    half = sparse.csr_array((A.data[kept], (A.row[kept], A.col[kept])), A.shape)
+    sparse.save_npz(path := tmp_path / "A.npz", half)
+    with pytest.warns(UserWarning, match="block upper triangular") as caught:
+        found = read(path).A
+    advice = str(caught[0].message).rpartition("or use ")[2]
+    assert abs(eval(advice, {"A": found, "scipy": scipy}) - A).max() < 1e-14
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("band", [[-1.0, 2, -1], [-1.5, 2, -0.5]])
+@pytest.mark.parametrize("n", [2, 4, 16, 60])
+def test_a_narrow_band_is_no_block_triangle(tmp_path, band, n):
+    A = sparse.diags_array(band, offsets=[-1, 0, 1], shape=(n, n), format="csr")
+    sparse.save_npz(path := tmp_path / "A.npz", A)
+    assert (read(path).A != A).nnz == 0
