@@ -36,12 +36,10 @@ class PC:
         self._state(pc).set_up(pc)
 
     def preSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
-        state = self._state(pc)
-        state.follow(ksp.getType())
-        state.start(ksp, b, x)
+        self._state(pc).follow(ksp.getType())
 
     def postSolve(self, pc: Any, ksp: Any, b: Any, x: Any) -> None:
-        self._state(pc).finish(ksp)
+        self._state(pc).judge(ksp)
 
     def apply(self, pc: Any, x: Any, y: Any) -> None:
         self._state(pc).ready(pc)._preconditioner.apply_into(x.array_r, y.array_w)

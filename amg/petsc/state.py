@@ -10,15 +10,12 @@ from amg.hierarchy import Hierarchy
 from amg.nullspace import NotNull
 from amg.petsc import database, hypre
 from amg.petsc.operands import basis, ranks_of, rows_of
-from amg.warp import to_host
 
 _AGGRESSIVE = {"aggressive_levels", "aggressive_paths", "aggressive_interp"}
 _CLASSICAL = _AGGRESSIVE | {"coarsen", "interp", "max_row_sum", "max_elements", "trunc_factor"}
 _TOLERANT = ("cg", "fcg", "fgmres", "gcr")
 """The KSPs that a float32 cycle does not mislead. GMRES takes the cycle to be linear to the last
 bit, and would report a residual that it has not reached."""
-_SYMMETRIC = ("cg", "cr", "minres", "symmlq")
-"""The endings of the KSPs that need a symmetric matrix."""
 
 
 class State:
@@ -28,7 +25,7 @@ class State:
         self._keywords = keywords
         self._texts: tuple[dict[str, str], dict[str, str]] | None = None
         self._settings = self._keywords
-        self._is_classical = self._tolerant = self._guessed = False
+        self._is_classical = self._tolerant = False
         self._made_with: dict[str, Any] = {}
         self.hierarchy: Hierarchy | None = None
 
@@ -118,25 +115,12 @@ class State:
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 
-    def start(self, ksp: Any, b: Any, x: Any) -> None:
-        """Begin at the fixed values. Until x has those, the columns that `MatZeroRows` leaves make
-        the matrix nonsymmetric, and CG can break down in a way that PETSc calls convergence."""
-        self.finish(ksp)  # after a solve that raised
-        if (M := self.hierarchy) is None or not ksp.getType().endswith(_SYMMETRIC):
-            return
-        if (fixed := M._multigrid.levels[0].fixed) and fixed.hermitian:
-            if not ksp.getInitialGuessNonzero():
-                x.set(0)
-                ksp.setInitialGuessNonzero(True)
-                self._guessed = True
-            with M._device.active() as device:
-                fixed.satisfy(guess := device.put(x.array_r.copy()), device.put(b.array_r), 1)
-                x.array_w[:] = to_host(guess)
-
-    def finish(self, ksp: Any) -> None:
-        if self._guessed:
-            ksp.setInitialGuessNonzero(False)
-        self._guessed = False
+    def judge(self, ksp: Any) -> None:
+        """PETSc's CG takes r'z = 0 for convergence. If A is not symmetric, it is a breakdown."""
+        reasons, M = ksp.ConvergedReason, self.hierarchy
+        doubtful = M and ksp.getType() == "cg" and M._multigrid.levels[0].symmetry != "hermitian"
+        if doubtful and ksp.reason == reasons.CONVERGED_ATOL and ksp.norm > ksp.atol:
+            ksp.setConvergedReason(reasons.DIVERGED_BREAKDOWN)
 
     @property
     def _precision(self) -> str | None:

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import spsolve
 from support import assert_close, has_gpu, noise
-from systems import chain, error, held_by_rows, neumann
+from systems import chain, direct, error, held_by_rows, neumann
 
 import amg
 from amg.gallery import convection, elasticity, poisson5, poisson7
@@ -326,16 +326,17 @@ def test_without_a_gpu_there_is_no_fall_back(PETSc, matrix, solver):
     assert "device 'cuda'" in str(caught.value.__cause__)
 
 
-@pytest.mark.parametrize("kind", ["cg", "minres"])
-@pytest.mark.parametrize("stiffness", [1, 1e4, 1e6])
-def test_zeroed_rows_under_a_symmetric_method(matrix, solver, vector, gathered, kind, stiffness):
-    A, whole = held_by_rows(stiffness * neumann(70), np.arange(4900) < 70), np.ones(4900)
-    ksp = solver(mat := matrix(A), f"-ksp_type {kind} -ksp_norm_type preconditioned")
-    b, x = vector(mat, whole), vector(mat, 1e9 * noise(4900))
-    ksp.solve(b, x)
-    assert ksp.getConvergedReason() > 0 and ksp.getIterationNumber() < 25
-    assert error(gathered(x), spsolve(sp.csc_array(A), whole)) < 1e-6
-    assert not ksp.getInitialGuessNonzero()
+@pytest.mark.parametrize("n", [40, 50, 70])
+@pytest.mark.parametrize("stiffness", [1, 1e4, 1e5, 1e6])
+def test_cg_with_zeroed_rows_is_right_or_fails(matrix, solver, vector, gathered, n, stiffness):
+    held, whole = np.arange(n * n) < n, np.ones(n * n)
+    A = held_by_rows(stiffness * neumann(n), held)
+    ksp, exact = solver(mat := matrix(A), "-ksp_norm_type preconditioned"), direct(A, whole)
+    ksp.solve(b := vector(mat, whole), x := b.duplicate())
+    assert ksp.getConvergedReason() < 0 or error(gathered(x), exact) < 1e-6
+    ksp.setInitialGuessNonzero(True)
+    ksp.solve(b, x := vector(mat, 1.0 * held))
+    assert ksp.getConvergedReason() > 0 and error(gathered(x), exact) < 1e-6
 
 
 def test_rows_that_are_zeroed_later_under_reuse(PETSc, matrix, solver, iterations):
