@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TextIO
 
 from amg.warp import cache
 
@@ -28,20 +29,20 @@ class Terminal:
         if not self.as_json:
             self.show(text)
 
-    def show(self, text: str) -> None:
+    def show(self, text: str, stream: TextIO | None = None) -> None:
         """A reader that has left, as `head` does, must not cost the run its files."""
+        stream = stream or sys.stdout
         try:
             if self.speaks:
-                print(text, flush=True)
+                print(text, file=stream, flush=True)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
     def field(self, label: str, text: str) -> None:
         self.say(f"{label:<12}{printable(text)}")
 
     def complain(self, kind: str, message: object) -> None:
-        if self.speaks:
-            print(f"amg: {kind}: {printable(str(message))}", file=sys.stderr, flush=True)
+        self.show(f"amg: {kind}: {printable(str(message))}", sys.stderr)
 
     @contextmanager
     def working(self, task: str) -> Iterator[None]:

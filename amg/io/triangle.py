@@ -15,7 +15,7 @@ def _fills_blocks(A: sparse.csr_array, rows: np.ndarray, first: np.ndarray) -> b
     if not size or (A.indices[A.indptr[rows + 1] - 1] // size <= rows // size).all():
         return False
     lower = sparse.tril(A, -1, "coo")
-    return np.allclose(abs(A[lower.col, lower.row]), abs(lower.data), atol=0)
+    return np.allclose(A[lower.col, lower.row].real, lower.data.real, atol=0)
 
 
 def stored_half(A: sparse.csr_array) -> str | None:

@@ -234,12 +234,12 @@ def test_json_on_a_terminal_has_no_colour_codes(A, tmp_path, monkeypatch):
 def test_a_reader_that_leaves_costs_no_output(A, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    line = [sys.executable, "-m", "amg", "solve", tmp_path / "A.mtx", "--rhs", "ones"]
-    line += ["-o", tmp_path / "x.npy"]
-    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, timeout=600)
+    scipy.io.mmwrite(path := tmp_path / "L.mtx", L := sp.tril(A, format="csr"))  # for a warning
+    line = [sys.executable, "-m", "amg", "solve", path, "--rhs", "ones", "-o", tmp_path / "x.npy"]
+    done = subprocess.run(line, stdout=writer, stderr=writer, timeout=600)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (0, b"")
-    np.testing.assert_allclose(A @ np.load(tmp_path / "x.npy"), 1, atol=1e-6)
+    assert done.returncode == 0
+    np.testing.assert_allclose(L @ np.load(tmp_path / "x.npy"), 1, atol=1e-6)
 
 
 def test_a_right_hand_side_under_another_name(command, A):
