@@ -12,10 +12,6 @@ from amg.krylov.job import Job
 from amg.multigrid import Multigrid
 from amg.warp import Array, current
 
-_UNSUITED = 1e-8
-"""The `Job.trace` once a graded matrix has defeated a hierarchy: no other follows a gradual scaling
-either, so a correction has to go on to rounding before it shows the error."""
-
 
 @dataclass
 class Outcome:
@@ -132,7 +128,8 @@ class Attempts:
                 outcome = outcomes[column]
                 job = self.filled(outcome.job, column)
                 if job.checked and self.side.graded:
-                    job.trace = min(job.trace, _UNSUITED)
+                    # No hierarchy follows a gradual scaling, so the error shows only far down.
+                    job.trace = min(job.trace, job.tolerances.item())
                 outcome.status = self.attempt(hierarchy, plan, job, slice(column, column + 1))
                 outcome.krylov, outcome.job = plan.krylov, _column_of(job, 0)
                 outcome.fallbacks.append(str(plan))

@@ -10,7 +10,7 @@ from amg.sparse.algebra import transpose
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
 from amg.sparse.storage import Scaling, scaled
-from amg.sparse.survey import RowNorms, row_norms, sign
+from amg.sparse.survey import RowNorms, sign
 from amg.sparse.vectors import extremes
 from amg.warp import (
     Array,
@@ -31,8 +31,6 @@ from amg.warp import (
 FAINT = 1e-2
 """An unknown with a smaller share of its equations is in other units than its neighbours."""
 _SWEEPS = 100
-_NOISE = 2e-7
-"""What single precision may leave of a row's sum, as a share of its norm."""
 _ALL_BITS = int64(2**63 - 1)
 
 
@@ -115,32 +113,6 @@ def balance_of(A: Matrix, norms: RowNorms) -> Balance:
     smallest, largest, dominance = np.where([low, high, weak], sizes, 1.0).tolist()
     flags = bool(zero), bool(positive and negative)
     return Balance(smallest, largest, dominance, *flags, pinned.view(np.float64).item())
-
-
-@kernel
-def _count_negative_sums(n: int, A: Csr, scale: Array, found: Array) -> None:
-    count = 0
-    for row in teams(n):
-        total = cast(A.vals, 0)
-        for _, a in A.entries(row):
-            total += a
-        count += 1 if real(team_sum(total) * scale[row]) < -_NOISE else 0
-    tally_max(found, 0, count)
-
-
-def _has_negative_sums(A: Matrix, norms: RowNorms) -> bool:
-    """Whether the sum of some row opposes its diagonal."""
-    local, found = A.local, counters(1)
-    _count_negative_sums(local.n_rows, local, norms.scale, found, length=local.length)
-    return bool(A.comm.max(read(found))[0])
-
-
-def is_graded(A: Matrix, norms: RowNorms, balance: Balance) -> bool:
-    """Whether the columns may be scaled gradually, which the rows' own scales can hide."""
-    if balance.dominance > 0.5 - _NOISE / 2 or not _has_negative_sums(A, norms):
-        return False
-    # Balance equations have such rows too, but even norms and sound columns.
-    return balance.uneven_rows or _has_negative_sums(T := transpose(A), row_norms(T.local))
 
 
 def least_trace(A: Matrix, norms: RowNorms) -> float:

@@ -73,6 +73,8 @@ class NullSpace(NamedTuple):
     precision: Any
     two_sided: bool = True
     """Whether they are null vectors of A's conjugate transpose too."""
+    doubtful: bool = False
+    """Whether they are that only nearly, so that a projection may spoil a consistent b."""
 
     def of(self, transposed: bool) -> NullSpace:
         """The vectors for a solve with A or with its plain transpose."""
@@ -89,19 +91,19 @@ class NullSpace(NamedTuple):
 
     def checked(self, fine: Level, precision: Any) -> NullSpace:
         """Refuse a matrix, computed in `precision`, that does not send the vectors to zero."""
-        A, rounding = fine.A, 100 * max(np.finfo(t).eps for t in (precision, self.precision))
-        misses = self._misses(A, fine.norms.scale)
-        if (miss := misses[0]) > max(1e-6, rounding):
+        tolerance = max(1e-6, 100 * max(np.finfo(t).eps for t in (precision, self.precision)))
+        misses = self._misses(A := fine.A, fine.norms.scale)
+        if (miss := misses[0]) > tolerance:
             raise NotNull(
                 f"nullspace is not a null space of A: a row of A v is {miss:.1e} of its terms, "
                 "not zero; vectors that are only smooth belong in near_nullspace"
             )
         if A.dtype.kind != "c" and fine.symmetry == "hermitian" and is_own_transpose(A):
-            return self._replace(two_sided=True)
-        # Taking any other vector out of b would make a consistent b inconsistent.
+            return self._replace(two_sided=True, doubtful=False)
         T = transpose(A, conjugate=True)
-        theirs, floor = self._misses(T, row_norms(T.local).scale), max(1e-12, rounding)
-        return self._replace(two_sided=bool((theirs <= np.fmax(10 * misses, floor)).all()))
+        theirs = self._misses(T, row_norms(T.local).scale)
+        two_sided = bool(theirs[0] <= tolerance and theirs[1] <= max(tolerance, 10 * misses[1]))
+        return self._replace(two_sided=two_sided, doubtful=two_sided and theirs.max() > 1e-14)
 
     def _misses(self, A: Matrix, scale: Array) -> np.ndarray:
         """The largest entry of any A v: beside its row's norm, and beside the largest terms, which

@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from amg.cycle import Cycle
-from amg.equilibration import FAINT, Balance, balance_of, is_graded, least_trace
+from amg.equilibration import FAINT, Balance, balance_of, least_trace
+from amg.grading import is_graded
 from amg.krylov.audit import Audit
 from amg.krylov.bicgstab import BiCgStab
 from amg.krylov.cg import Cg

@@ -1,6 +1,7 @@
 """A solve from end to end: a user's vectors in, and the verdict out."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,13 @@ def solve(
     x = rhs.answer(B.copy() if work.X is None else _restored(work.X, unit, A.rows), dtype)
     with np.errstate(all="ignore"):
         result = _result(x, outcomes, rhs.k, unit, sizes)
+    if result.status == "inconsistent" and nullspace and nullspace.doubtful:
+        one_sided = nullspace._replace(two_sided=False, doubtful=False)
+        rest = replace(
+            controls, maxiter=controls.maxiter - result.iterations, raise_on_failure=False
+        )
+        if (again := solve(multigrid, A_dtype, b, x0, rest, one_sided)).converged:
+            return again
     if controls.raise_on_failure and not result.converged:
         raise ConvergenceError(
             f"no convergence ({result.status}) after {result.iterations} iterations: the relative "

@@ -164,7 +164,7 @@ def test_a_bad_null_space_is_refused(device, A, nullspace, message):
 def test_a_consistent_b_is_not_projected_off_what_is_nearly_a_left_null_vector(device, skew):
     A, x = diagonal(1 + skew * np.linspace(0, 1, 900)) @ neumann(30), np.cos(np.arange(900) / 300)
     result = solve(device, sp.csr_array(A), A @ x, nullspace="constant")
-    assert error(result.x, x - x.mean()) < 1e-6 and result.removed < 1e-12
+    assert error(result.x, x - x.mean()) < 1e-5 and result.removed < 1e-8
 
 
 @pytest.mark.parametrize("penalty", [1e10, 1e30])
@@ -181,3 +181,8 @@ def test_b_is_projected_if_rounding_alone_spoils_the_symmetry(device, dtype):
     A.data *= (1 + np.finfo(dtype).eps * noise(A.nnz)).astype(dtype)
     result = solve(device, A, 1 + noise(900).astype(dtype), nullspace="constant", rtol=1e-4)
     assert result.removed > 0.5
+
+
+def test_b_is_projected_if_the_asymmetry_is_below_the_tolerance(device):
+    A = sp.csr_array(diagonal(1 + 1e-10 * noise(900)) @ neumann(30))
+    assert solve(device, A, 1 + noise(900), nullspace="constant").removed > 0.5

@@ -357,3 +357,11 @@ def test_multipliers_in_small_units(device, rows):
     B = sp.csr_array((np.ones(3), ([0, 1, 2], [3, 10, 20])), shape=(3, 400))
     A = sp.block_array([[poisson5(20), 1e-10 * B.T], [rows * B, None]])
     right_or_says_why(device, A, 1 + noise(403) / 4)
+
+
+@pytest.mark.parametrize("peclet", [0.5, 1.5, 20])
+def test_central_differences_are_not_taken_for_a_scaling(device, peclet):
+    line = sp.diags_array([-1.0 - peclet, 2, peclet - 1.0], offsets=[-1, 0, 1], shape=(40, 40))
+    A, x = sp.csr_array(sp.kronsum(line, line)), noise(1600)
+    guess = on(device, x * (1 + 1e-10 * noise(1600, seed=1)))
+    assert solve(device, A, A @ x, x0=guess).iterations == 0

@@ -94,7 +94,7 @@ def rescues(device):
     A, b = amg.gallery.poisson5(3).toarray(), np.arange(9.0)
     units = np.logspace(-6, 6, 9)
     amg.solve(A * units, b, device=device, max_coarse=0, krylov="none", rtol=1e-2)
-    amg.solve(A * 2 ** np.arange(9), b, device=device, rtol=1e-2)
+    amg.solve(A * 2 ** np.arange(9) + np.eye(9, k=8), b, device=device, rtol=1e-2)
     A -= np.diag(A.sum(1))
     amg.solve(A, b, device=device, nullspace="constant")
     amg.setup(A, device=device, nullspace="constant") @ b
