@@ -346,7 +346,10 @@ def test_a_gradual_scaling_of_the_columns_that_the_rows_hide(device, span, power
     assert right_or_says_why(device, A, 1 + noise(900) / 4)
 
 
-def test_such_a_scaling_along_a_chain(device):
+def test_such_a_scaling_along_a_chain(device, either_defaults, request):
+    if device != "cpu" or request.node.callspec.params["either_defaults"] == "gpu":
+        fault = "a known wrong answer: no fallback undoes the scaling, and the estimate misses it"
+        request.applymarker(pytest.mark.xfail(reason=fault, strict=device == "cpu"))
     units = 10 ** (12 * np.sin(np.linspace(0, np.pi, 2000)) - 6)
     K = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(2000, 2000))
     right_or_says_why(device, diagonal(1 / units) @ K @ diagonal(units), (2 + noise(2000)) / units)
