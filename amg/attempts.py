@@ -76,7 +76,8 @@ class Attempts:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
         checked = self.template.scaled and (balance.hides_errors or self.side.graded)
-        template = replace(self.template, checked=checked, trace=self.side.trace)
+        trace = self.side.trace if checked else 1.0
+        template = replace(self.template, checked=checked, trace=trace)
         template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
