@@ -46,6 +46,7 @@ def test_the_x_of_an_inconsistent_b_is_no_worse_than_zero(device, size):
         b = np.random.default_rng(seed).standard_normal(size**2) + 1
         result = solve(device, A, b, raise_on_failure=False)
         assert result.status == "inconsistent"
+        assert relative_residual(A, result.x, b) <= 1
         assert norm(exact_residual(A, result.x, b)) <= (1 + 1e-9) * norm(b)
 
 
@@ -164,7 +165,7 @@ def test_a_bad_null_space_is_refused(device, A, nullspace, message):
 def test_a_consistent_b_is_not_projected_off_what_is_nearly_a_left_null_vector(device, skew):
     A, x = diagonal(1 + skew * np.linspace(0, 1, 900)) @ neumann(30), np.cos(np.arange(900) / 300)
     result = solve(device, sp.csr_array(A), A @ x, nullspace="constant")
-    assert error(result.x, x - x.mean()) < 1e-5 and result.removed < 1e-8
+    assert error(result.x, x - x.mean()) < 1e-6 and result.removed < 1e-8
 
 
 @pytest.mark.parametrize("penalty", [1e10, 1e30])
