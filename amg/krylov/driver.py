@@ -59,6 +59,10 @@ class _Iteration:
         self.frame, self.x = method.frame, method.frame.x
         self.kept: Array = None
         """The iterate to go back to; None for zero."""
+        self.changes = np.full(self.frame.k, np.inf)
+        """The relative size of the last checking correction to each column."""
+        self.credible = np.full(self.frame.k, job.trace == 1)
+        """Whether a fall of the residual counts as one of the error."""
 
     def start_from(self, r: Array) -> np.ndarray:
         self.frame.start(r)
@@ -217,10 +221,12 @@ class _Iteration:
         job.bounds, self.kept = bounds, None
         self.take_residual()
         change = norms(combine(frame.vector(x.dtype), 1.0, x, -1.0, old), frame.comm, frame.k)
-        errors = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
-        # That was the old error. The new is less if the true residual has followed the method's.
-        if job.trace == 1:
-            errors *= np.clip(np.fmin(3 * job.norms[1] / before, 1), 3 * _CHECK_GAIN, 1)
+        errors = self.changes = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
+        # That was the old error. The new is less if the true residual has followed the method's,
+        # unless such an estimate has once proved too low.
+        self.credible &= errors <= job.errors
+        gain = np.clip(np.fmin(3 * job.norms[1] / before, 1), 3 * _CHECK_GAIN, 1)
+        errors = np.where(self.credible, gain * errors, errors)
         job.errors = np.full(frame.k, np.inf) if failure else np.fmin(errors, np.inf)
         self.go_back(old, (job.excess() > 1) & (job.accurate() | bool(failure)))
         job.residuals[-1] = job.norms[0]
@@ -239,7 +245,7 @@ class _Iteration:
         while job.checked and status == "converged" and not job.accurate().all():
             if failure := self.check():
                 return failure
-            error, last = job.errors[~job.accurate()].max(initial=0), error
+            error, last = self.changes[~job.accurate()].max(initial=0), error
             status = self.converge(False) if error < 0.5 * last else "stalled"
         return status
 
