@@ -76,8 +76,10 @@ class Attempts:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
         checked = self.template.scaled and (balance.hides_errors or self.side.graded)
-        trace = self.side.trace if checked else 1.0
-        template = replace(self.template, checked=checked, trace=trace)
+        template = replace(self.template, checked=checked)
+        if checked:
+            span = self.multigrid.hidden_span(self.controls.transpose)
+            template.trace = min(self.side.trace, 1 / span)
         template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
@@ -129,7 +131,7 @@ class Attempts:
                 outcome = outcomes[column]
                 job = self.filled(outcome.job, column)
                 if job.checked and self.side.graded:
-                    # No hierarchy follows a gradual scaling, so the error shows only far down.
+                    # A hierarchy that misses a gradual scaling shows the error only far down.
                     job.trace = min(job.trace, job.tolerances.item())
                 outcome.status = self.attempt(hierarchy, plan, job, slice(column, column + 1))
                 outcome.krylov, outcome.job = plan.krylov, _column_of(job, 0)

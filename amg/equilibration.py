@@ -170,10 +170,12 @@ def between(left: Array, M: Matrix, right: Array) -> Matrix:
     return M.holding(scaled(M.local, scaling, M.dtype))
 
 
-def equilibrated(A: Matrix, norms: RowNorms, symmetric: bool) -> tuple[Matrix, Scaling]:
+def equilibrated(
+    A: Matrix, norms: RowNorms, symmetric: bool, units: Array = None
+) -> tuple[Matrix, Scaling]:
     """diag(left) A diag(right) with absolute row and column sums near one, by Sinkhorn's sweeps.
 
-    A symmetric matrix stays so; any other is given a positive diagonal.
+    A symmetric matrix stays so; any other is given a positive diagonal, and starts from `units`.
     """
     left = right = empty(A.rows.owned, np.float64)
     _start(right.size, norms, right)
@@ -182,7 +184,7 @@ def equilibrated(A: Matrix, norms: RowNorms, symmetric: bool) -> tuple[Matrix, S
         for _ in range(_SWEEPS // 5 if balance_of(A, norms).zero_diagonal else 0):
             left = right = _swept(A, right, halfway=True)
     else:
-        T = transpose(A)
+        T, right = transpose(A), right if units is None else right * units
         for _ in range(_SWEEPS):
             rows = _swept(A, right)
             right = _swept(T, rows)

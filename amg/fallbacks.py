@@ -25,22 +25,24 @@ class Plan(NamedTuple):
     changes: tuple[tuple[str, Any], ...] = ()
     equilibrate: bool = False
     restart: int = RESTART
+    similar: bool = False
+    """Whether equilibration starts by undoing a gradual scaling."""
 
     def __str__(self) -> str:
         options = [f"{name}={value!r}" for name, value in (*self.changes, ("krylov", self.krylov))]
         return ", ".join(["equilibrated"] * self.equilibrate + options)
 
     def hierarchy(self, multigrid: Multigrid) -> Multigrid:
-        recipe = self.changes, self.equilibrate
+        recipe = self.changes, self.equilibrate, self.similar
         if not any(recipe):
             return multigrid
         if (rescue := multigrid.rescue) and rescue[0] == recipe:
             return rescue[1]
-        return multigrid.rebuilt(self.equilibrate, **dict(self.changes))
+        return multigrid.rebuilt(self.equilibrate, self.similar, **dict(self.changes))
 
     def remember(self, multigrid: Multigrid, hierarchy: Multigrid) -> None:
         if hierarchy is not multigrid:
-            multigrid.rescue = (self.changes, self.equilibrate), hierarchy
+            multigrid.rescue = (self.changes, self.equilibrate, self.similar), hierarchy
 
 
 def _krylov(multigrid: Multigrid, controls: Controls, symmetry: str) -> str:
@@ -78,11 +80,13 @@ def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) ->
     safe = "gmres" if controls.krylov == "auto" else first
     # Smooth vectors that the user gave would not be those of the scaled matrix.
     scalable = given.near_nullspace is None
-    skewed = scalable and (balance.uneven_columns or (general and balance.uneven_rows))
+    graded = scalable and multigrid.hidden_span(controls.transpose) > 1
+    skewed = scalable and (graded or balance.uneven_columns or (general and balance.uneven_rows))
 
     def plan(krylov: str, wanted: dict[str, Any], equilibrate: bool = skewed) -> Plan:
         changes = _allowed(multigrid, wanted)
-        return Plan(krylov, 3 * _PATIENCE[krylov], changes, equilibrate, LONG_RESTART)
+        similar = equilibrate and graded
+        return Plan(krylov, 3 * _PATIENCE[krylov], changes, equilibrate, LONG_RESTART, similar)
 
     def candidates() -> Iterator[Plan]:
         if skewed or (scalable and (balance.extreme or (general and balance.mixed_signs))):

@@ -13,12 +13,16 @@ from amg.levels import build_levels
 from amg.methods import resolve
 from amg.options import Options
 from amg.side import Origin, Side
+from amg.similarity import Similarity, fit_similarity
 from amg.sparse.comm import collective_property
 from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
 from amg.sparse.storage import lay_out
 from amg.sparse.survey import Symmetry, is_own_transpose, row_norms, symmetry
 from amg.warp import Array, current, phase
+
+_NARROW = 1e4
+"""Units that lie no further apart are left as they are."""
 
 
 def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precision: Any) -> Level:
@@ -79,13 +83,17 @@ class Multigrid:
             multigrid.forward.balance = balance
         return multigrid
 
-    def rebuilt(self, equilibrate: bool = False, **changes: Any) -> Multigrid:
+    def rebuilt(self, equilibrate: bool, similar: bool, **changes: Any) -> Multigrid:
         """A new hierarchy for the same matrix, with other values for options not given."""
         fine = self.levels[0]
         options = resolve(self.given.filled(**changes), fine.A.rows.total)
         A, norms, origin = fine.A, fine.norms, None
         if equilibrate:
-            A, scaling = equilibrated(A, norms, fine.symmetry != "general")
+            A, scaling = (
+                self._similarity.equilibrated(fine)
+                if similar
+                else equilibrated(A, norms, fine.symmetry != "general")
+            )
             norms, origin = row_norms(A.local), Origin(fine, scaling)
         levels = build_levels(Level(A, norms, fine.symmetry, 0, options, fine.traits))
         return Multigrid(levels, self.given, origin)
@@ -108,6 +116,21 @@ class Multigrid:
         side = Side(self.levels, self.origin, self.forward)
         current().synchronize()  # the next caller may be on another stream
         return side
+
+    @collective_property
+    def _similarity(self) -> Similarity:
+        def side_of(L: Matrix) -> Side:
+            options = Options(precision="double")
+            return self.build(finest_level(L, options, {}, L.dtype), options).forward
+
+        similarity = fit_similarity(self.levels[0], side_of)
+        current().synchronize()  # the next caller may be on another stream
+        return similarity
+
+    def hidden_span(self, transposed: bool) -> float:
+        """The span of a gradual scaling, if A shows signs of one and it is wide; else one."""
+        suspect = self.levels[0].symmetry == "general" and self.side(transposed).graded
+        return self._similarity.span if suspect and self._similarity.span > _NARROW else 1.0
 
     def symmetry(self, transposed: bool) -> Symmetry:
         """As a solve sees it, which starts from the fixed values. The transpose has none."""

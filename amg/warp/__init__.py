@@ -36,6 +36,7 @@ from amg.warp.language import (
     group,
     group_size,
     last_item,
+    log,
     lowest_bit,
     offset,
     prefetch,

@@ -132,6 +132,7 @@ def _words(shape: Shape) -> dict[str, Any]:
         "max": _Intrinsic("max(({T})({0}), ({T})({1}))", _widest),
         "abs": _Intrinsic("abs({0})", _real),
         "sqrt": _Intrinsic("sqrt({0})", _first),
+        "log": _Intrinsic("log({0})", _first),
         "conj": _Intrinsic(lambda is_complex, _: "conj({0})" if is_complex else "{0}", _first),
         "real": _Intrinsic(lambda is_complex, _: "({0}).real()" if is_complex else "{0}", _real),
     }

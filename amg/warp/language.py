@@ -194,6 +194,11 @@ def sqrt(value: Scalar) -> Scalar:
 
 
 @primitive
+def log(value: float) -> float:
+    return math.log(value)
+
+
+@primitive
 def conj(value: Scalar) -> Scalar:
     return np.conj(value)
 

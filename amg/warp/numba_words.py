@@ -3,7 +3,7 @@
 import builtins
 import operator
 from collections.abc import Callable
-from math import sqrt  # noqa: F401
+from math import log, sqrt  # noqa: F401
 from typing import Any
 
 from llvmlite import ir

@@ -346,13 +346,37 @@ def test_a_gradual_scaling_of_the_columns_that_the_rows_hide(device, span, power
     assert right_or_says_why(device, A, 1 + noise(900) / 4)
 
 
-def test_such_a_scaling_along_a_chain(device, either_defaults, request):
-    if device != "cpu" or request.node.callspec.params["either_defaults"] == "gpu":
-        fault = "a known wrong answer: no fallback undoes the scaling, and the estimate misses it"
-        request.applymarker(pytest.mark.xfail(reason=fault, strict=device == "cpu"))
-    units = 10 ** (12 * np.sin(np.linspace(0, np.pi, 2000)) - 6)
-    K = sp.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(2000, 2000))
-    right_or_says_why(device, diagonal(1 / units) @ K @ diagonal(units), (2 + noise(2000)) / units)
+ARCH = 10 ** (12 * np.sin(np.linspace(0, np.pi, 2000)) - 6)
+
+
+def line(west, east=1.0, n=2000):
+    return sp.diags_array([-west, west + east, -east], offsets=[-1, 0, 1], shape=(n, n))
+
+
+@pytest.mark.parametrize("krylov", ["auto", "gmres"])
+@pytest.mark.parametrize("power", [-1, -0.5])
+@pytest.mark.parametrize("west", [1.0, 1.02])
+def test_such_a_scaling_along_a_chain(device, either_defaults, west, power, krylov):
+    A, exact = diagonal(ARCH**power) @ line(west) @ diagonal(ARCH), (2 + noise(2000)) / ARCH
+    assert error(solve(device, A, A @ exact, krylov=krylov).x, exact) < 1e-5
+    assert error(solve(device, A.T, A @ exact, krylov=krylov, transpose=True).x, exact) < 1e-5
+
+
+@pytest.mark.parametrize(("west", "east"), [(1.2, 1.0), (6.0, 1.0), (1.0, 0.0)])
+@pytest.mark.parametrize("units", [ARCH, 1 / ARCH, np.logspace(6, -6, 2000)], ids=range(3))
+def test_such_a_scaling_along_a_flow(device, either_defaults, west, east, units):
+    A = diagonal(1 / units) @ line(west, east) @ diagonal(units)
+    right_or_says_why(device, A, (2 + noise(2000)) / units)
+
+
+def test_rounding_is_not_taken_for_a_gain(device, either_defaults):
+    units, K = 10 ** (12 * (0.5 - np.linspace(0, 1, 6000))), line(1.0, n=6000)
+    A = sp.csr_array(diagonal(units) @ K @ diagonal(units))
+    b = A @ (exact := np.random.default_rng(0).uniform(1, 2, 6000))
+    # The rounding of b has moved the solution.
+    exact += direct(K, (b - A.astype(np.longdouble) @ exact).astype(float) / units) / units
+    result = solve(device, A, b, raise_on_failure=False)
+    assert error(result.x, exact) < 1e-4 if result.converged else "uncertain" in result.cause
 
 
 @pytest.mark.parametrize("rows", [1, 1e-10])

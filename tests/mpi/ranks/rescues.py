@@ -45,6 +45,17 @@ def check_scalings_that_leave_little_sign(comm):
         assert error(solved(S, S @ exact, comm)[0], exact) < 1e-5
 
 
+def check_a_gradual_scaling_along_a_chain(comm):
+    units = 10 ** (12 * np.sin(np.linspace(0, np.pi, 2000)) - 6)
+    # One-way entries give A and its transpose different ghosts.
+    K = sp.diags_array([-1, 2, -1, -1e-9], offsets=[-1, 0, 1, 7], shape=(2000, 2000))
+    S, exact = diagonal(1 / units) @ K @ diagonal(units), (2 + noise(2000)) / units
+    assert error(solved(S, S @ exact, comm)[0], exact) < 1e-5
+    M = amg.setup(spread(S, comm))
+    with M._device.active():
+        assert abs(np.log10(M._multigrid.hidden_span(False)) - 12) < 1e-3
+
+
 def check_transposes_that_count_as_symmetric(comm):
     held, b = 1.0 * (np.arange(576) < 24), np.ones(576)
     for S in (poisson5(24), diagonal(1 - held) @ poisson5(24) + diagonal(1e30 * held)):
