@@ -296,8 +296,12 @@ class ParCSR:
         """Write each rank's rows to `prefix.<rank>` as hypre's IJ text."""
         with self._collective() as A:
             rows, bounds = self.local_rows().tocoo(), (*self.row_range, *self.column_range)
-            values = [rows.data.real, rows.data.imag][: 1 + (self.dtype.kind == "c")]
-            table = np.rec.fromarrays([rows.row + np.int64(A.rows.first), rows.col, *values])
+            i, j, a = rows.row, rows.col, rows.data
+            if all(rows.shape) and A.rows.owned - 1 not in i[-1:]:
+                # Without an entry in its last row, a part would look cut short.
+                i, j, a = np.append(i, A.rows.owned - 1), np.append(j, 0), np.append(a, 0)
+            values = [a.real, a.imag][: 1 + (self.dtype.kind == "c")]
+            table = np.rec.fromarrays([i + np.int64(A.rows.first), j, *values])
             header = f"{bounds[0]} {bounds[1] - 1} {bounds[2]} {bounds[3] - 1}"
             path, form = f"{os.fspath(prefix)}.{A.comm.rank:05}", "%d %d" + " %.16e" * len(values)
             np.savetxt(path, table, form, header=header, comments="")

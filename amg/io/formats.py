@@ -67,7 +67,8 @@ def load(path: Path) -> Contents:
     raise ValueError(
         _other_format(head)
         or "not a known format: expected Matrix Market (UTF-8 text that starts with "
-        "%%MatrixMarket, or its gzip), .npy, .npz, PETSc binary, MATLAB or hypre IJ (NAME.00000)"
+        "%%MatrixMarket, or its gzip), .npy, .npz, PETSc binary, MATLAB v5 to v7, "
+        "or hypre IJ (NAME.00000)"
     )
 
 

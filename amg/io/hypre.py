@@ -1,6 +1,9 @@
 """hypre's IJ text: one file a rank, NAME.00000, NAME.00001 and so on."""
 
+import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +13,7 @@ from scipy import sparse
 from .limits import require_sparse
 from .market_fast import read_table
 from .system import Stored
-from .text import Lines
+from .text import Lines, decode, words_of
 
 
 class _Part(NamedTuple):
@@ -43,7 +46,9 @@ def read_hypre(prefix: Path) -> Stored:
         raise ValueError(f"the headers promise {shape[0]} rows; is a part cut short?")
     require_sparse(shape[0], shape[-1], size // 24)  # hypre prints a value in 20 bytes
 
-    *indices, values = map(np.concatenate, zip(*(_read_part(p, spans) for p in ranks), strict=True))
+    width = len(spans) + 1 + (len(spans) == 2 and _is_complex(ranks))
+    entries = (_read_part(path, spans, width) for path in ranks)
+    *indices, values = map(np.concatenate, zip(*entries, strict=True))
     if len(shape) == 2:
         index = np.int32 if max(shape) < 2**31 else np.int64
         return sparse.csr_array(
@@ -62,12 +67,18 @@ def _header(lines: Lines) -> list[int]:
     return lines.sizes("ilower iupper jlower jupper", "jlower jupper")
 
 
-def _read_ranges(path: Path) -> list[int]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Lines]:
     try:
         with path.open("rb") as stream:
-            return _header(Lines(stream))
+            yield Lines(stream)
     except ValueError as error:
         raise ValueError(f"part {path.name}: {error}") from None
+
+
+def _read_ranges(path: Path) -> list[int]:
+    with _opened(path) as lines:
+        return _header(lines)
 
 
 def _spans(parts: list[_Part]) -> list[tuple[int, int]]:
@@ -89,12 +100,20 @@ def _spans(parts: list[_Part]) -> list[tuple[int, int]]:
     return list(zip(starts, ends, strict=True))
 
 
-def _read_part(path: Path, spans: list[tuple[int, int]]) -> list[np.ndarray]:
-    try:
-        with path.open("rb") as stream:
-            return _entries(Lines(stream), spans)
-    except ValueError as error:
-        raise ValueError(f"part {path.name}: {error}") from None
+def _is_complex(paths: list[Path]) -> bool:
+    """Whether a matrix's first entry has two numbers for its value."""
+    for path in paths:
+        with _opened(path) as lines:
+            _header(lines)
+            for block in lines.blocks():
+                for words in filter(None, map(words_of, io.StringIO(decode(block)))):
+                    return len(words) == 4
+    return False
+
+
+def _read_part(path: Path, spans: list[tuple[int, int]], width: int) -> list[np.ndarray]:
+    with _opened(path) as lines:
+        return _entries(lines, spans, width)
 
 
 def _table(lines: Lines, width: int) -> np.ndarray:
@@ -107,9 +126,9 @@ def _table(lines: Lines, width: int) -> np.ndarray:
     return np.concatenate(tables)
 
 
-def _entries(lines: Lines, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+def _entries(lines: Lines, spans: list[tuple[int, int]], width: int) -> list[np.ndarray]:
     first, last = _header(lines)[:2]
-    table = _table(lines, len(spans) + 1)
+    table = _table(lines, width)
     rows = lines.indices(table[:, 0], "row", first, last, 0).astype(np.int64)
     # No count is stored, but hypre writes rows in order, so a cut file lacks its last row.
     if last >= first and last not in rows:
@@ -122,4 +141,5 @@ def _entries(lines: Lines, spans: list[tuple[int, int]]) -> list[np.ndarray]:
         columns = lines.indices(table[:, 1], "column", *spans[1], 0).astype(np.int64)
     except ValueError as error:
         raise ValueError(f"{error}; is the last part missing?") from None
-    return [rows - spans[0][0], columns - spans[1][0], table[:, 2]]
+    values = table[:, 2] if width == 3 else table[:, 2:].copy().view(complex)[:, 0]
+    return [rows - spans[0][0], columns - spans[1][0], values]

@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
+import scipy.sparse as sp
 
-from amg.io import read, read_vector
+import amg
+from amg.io import read, read_matrix, read_vector
 
 FIRST, SECOND = "1 2 1 2\n1 1 4\n1 3 -1\n2 2 5D0\n", "3 3 3 3\n3 1 -2\n3 3 6\n"
 
@@ -42,3 +45,12 @@ def test_faults_are_named(prefix, refused, part, text, cause):
     else:
         path.write_text(text)
     refused(path.with_suffix(""), cause)
+
+
+@pytest.mark.parametrize("factor", [1, 1 / 3 - 2j])
+@pytest.mark.parametrize("filled", [0, 2, 3])
+def test_a_dump_reads_back(tmp_path, factor, filled):
+    dense = np.arange(6).reshape(3, 2) / 7 * (np.arange(3) < filled)[:, None] * factor
+    amg.ParCSR(sp.csr_array(dense), None).dump(tmp_path / "A")
+    back = read_matrix(tmp_path / "A")
+    assert back.dtype == dense.dtype and np.array_equal(back.toarray(), dense)

@@ -189,6 +189,7 @@ def check_dump(comm):
     comm.Barrier()
     if comm.rank == 0:
         assert (read_hypre(Path(folder, "A")) != S).nnz == 0
+        assert (read_hypre(Path(folder, "C")) != S * (1 + 2j)).nnz == 0
         shutil.rmtree(folder)
 
 
