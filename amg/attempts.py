@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from amg import diagnosis, fallbacks
 from amg.columns import BATCH, batches, flat
 from amg.controls import Controls
+from amg.equilibration import FAINT
 from amg.fallbacks import Plan
 from amg.krylov.driver import iterate
 from amg.krylov.job import Job
 from amg.multigrid import Multigrid
+from amg.probes import SEARCH_STEPS, Effort, may_amplify
 from amg.warp import Array, current
 
 
@@ -72,14 +74,17 @@ class Attempts:
         gains = plan.krylov == "cg" or (plan.krylov != "none" and not uneven)
         return fixed.satisfy if fixed and gains and not self.controls.transpose else None
 
+    def trace(self, similar: bool = False, most: float = 1.0) -> float:
+        """A hierarchy that misses a gradual scaling shows the error only far down."""
+        if similarity := self.multigrid.similarity(self.controls.transpose):
+            most = FAINT if similar and similarity.whole else min(most, similarity.trace)
+        return min(most, self.side.trace)
+
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
         checked = self.template.scaled and (balance.hides_errors or self.side.graded)
-        template = replace(self.template, checked=checked)
-        if checked:
-            span = self.multigrid.hidden_span(self.controls.transpose)
-            template.trace = min(self.side.trace, 1 / span)
+        template = replace(self.template, checked=checked, trace=self.trace() if checked else 1.0)
         template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
@@ -114,29 +119,38 @@ class Attempts:
         if outcome.status != "maxiter" and diagnosis.at_rounding(self.side, job):
             outcome.status, outcome.cause = "stalled", diagnosis.rounding(job)
         # A user's own small maxiter is no reason to spend steps on a search.
-        worth_it = outcome.status != "maxiter" or job.iterations >= diagnosis.SEARCH_STEPS
+        worth_it = outcome.status != "maxiter" or job.iterations >= SEARCH_STEPS
         if thorough and worth_it and job.excess()[0] > 1 and not diagnosis.is_tiny(job):
             if share := diagnosis.outside_range(hierarchy, plan, job, self.controls.transpose):
                 outcome.status = "inconsistent"
                 outcome.cause = diagnosis.inconsistency(share, job.project is not None)
 
+    def is_blind(self, hierarchy: Multigrid, plan: Plan) -> bool:
+        """One that leaves a hidden scaling in place has to show that it does no harm."""
+        effort = Effort("gmres", plan.restart, plan.patience, self.template.maxiter)
+        return may_amplify(hierarchy.side(self.controls.transpose), effort)
+
     def fall_back(self, outcomes: list[Outcome]) -> None:
         indefinite = any(outcome.job.indefinite for outcome in outcomes)
         plans = list(fallbacks.further_plans(self.multigrid, self.controls, indefinite))
-        for plan in plans:
+        for at, plan in enumerate(plans):
             if not (failed := [column for column, o in enumerate(outcomes) if o.open]):
                 return
             hierarchy = plan.hierarchy(self.multigrid)
+            if plans[0].similar and not plan.similar and self.is_blind(hierarchy, plan):
+                if (plan := plan._replace(equilibrate=True, similar=True)) == plans[0]:
+                    continue
+                del hierarchy
+                hierarchy = plan.hierarchy(self.multigrid)
             for column in failed:
                 outcome = outcomes[column]
                 job = self.filled(outcome.job, column)
                 if job.checked and self.side.graded:
-                    # A hierarchy that misses a gradual scaling shows the error only far down.
-                    job.trace = min(job.trace, job.tolerances.item())
+                    job.trace = self.trace(plan.similar, job.tolerances.item())
                 outcome.status = self.attempt(hierarchy, plan, job, slice(column, column + 1))
                 outcome.krylov, outcome.job = plan.krylov, _column_of(job, 0)
                 outcome.fallbacks.append(str(plan))
-                self.diagnose(hierarchy, plan, outcome, column, plan in (plans[0], plans[-1]))
+                self.diagnose(hierarchy, plan, outcome, column, at in (0, len(plans) - 1))
                 if outcome.status == "converged":
                     plan.remember(self.multigrid, hierarchy)
             del hierarchy

@@ -5,18 +5,13 @@ import numpy as np
 from amg.controls import Controls
 from amg.fallbacks import Plan
 from amg.krylov.audit import ROUNDINGS
-from amg.krylov.driver import iterate
 from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
+from amg.probes import NULL, Effort, null_vector
 from amg.side import Side
 from amg.sparse.csr import single
 from amg.sparse.sums import Sums
-from amg.sparse.vectors import norms, scaled_rows
-from amg.warp import zeros
-
-_NULL = 1e-11
-"""A vector whose image is less than this share of its terms is a null vector."""
-SEARCH_STEPS = 200
+from amg.sparse.vectors import scaled_rows
 
 
 def at_rounding(side: Side, job: Job) -> bool:
@@ -31,31 +26,23 @@ def at_rounding(side: Side, job: Job) -> bool:
 
 def is_tiny(job: Job) -> bool:
     """Whether the residual is too small to tell an inconsistent b from a rounded one."""
-    return bool(job.norms[0, 0] <= _NULL * job.b_norms[0, 0])
+    return bool(job.norms[0, 0] <= NULL * job.b_norms[0, 0])
 
 
 def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) -> float:
     """A share of b that no x can account for, or 0 if none is found.
 
-    The proof is a vector y with A'y = 0 and y'b > 0. It is what remains of the guess conj(b) / d
-    in a solve with the transpose and no right-hand side; if A is regular, nothing does.
+    The proof is a vector y with A'y = 0 and y'b > 0, sought from the guess conj(b) / d.
     """
     side, comm = multigrid.side(not transposed), multigrid.forward.matrix.comm
     guess = scaled_rows(side.scale, job.b.conj())
-    search = Job(zeros(guess.size, guess.dtype), guess, guess.dtype, 0, 0, True, SEARCH_STEPS)
-    start = norms(guess, comm)[0]
-    search.bounds = np.array([[np.finfo(float).max], [1e-4 * _NULL * start]])
-    with side.method(plan.krylov, 1, True, plan.restart) as method:
-        iterate(side.A, method, search, min(plan.patience, 20))
-    length, image = norms(search.x, comm)[0], search.norms[1, 0]
-    terms = side.audit.terms(search)[1, 0] if side.balance.uneven_columns else length
-    if not (length > 1e-7 * start and image <= _NULL * terms):
+    if (y := null_vector(side, guess, Effort(plan.krylov, plan.restart))) is None:
         return 0.0
     sums = Sums(1, guess.dtype, comm)
-    sums.dot(search.x.conj() / length, job.b, 0)
+    sums.dot(y.conj(), job.b, 0)
     sums.reduce(0)
     share = abs(sums.read()[0, 0]) / job.b_norms[0, 0]
-    return float(share) if share > max(job.tolerances[0], _NULL) else 0.0
+    return float(share) if share > max(job.tolerances[0], NULL) else 0.0
 
 
 def inconsistency(share: float, projected: bool) -> str:

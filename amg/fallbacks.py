@@ -30,7 +30,9 @@ class Plan(NamedTuple):
 
     def __str__(self) -> str:
         options = [f"{name}={value!r}" for name, value in (*self.changes, ("krylov", self.krylov))]
-        return ", ".join(["equilibrated"] * self.equilibrate + options)
+        return ", ".join(
+            ["symmetrised"] * self.similar + ["equilibrated"] * self.equilibrate + options
+        )
 
     def hierarchy(self, multigrid: Multigrid) -> Multigrid:
         recipe = self.changes, self.equilibrate, self.similar
@@ -80,17 +82,18 @@ def further_plans(multigrid: Multigrid, controls: Controls, indefinite: bool) ->
     safe = "gmres" if controls.krylov == "auto" else first
     # Smooth vectors that the user gave would not be those of the scaled matrix.
     scalable = given.near_nullspace is None
-    graded = scalable and multigrid.hidden_span(controls.transpose) > 1
-    skewed = scalable and (graded or balance.uneven_columns or (general and balance.uneven_rows))
+    skewed = scalable and (balance.uneven_columns or (general and balance.uneven_rows))
 
     def plan(krylov: str, wanted: dict[str, Any], equilibrate: bool = skewed) -> Plan:
         changes = _allowed(multigrid, wanted)
-        similar = equilibrate and graded
-        return Plan(krylov, 3 * _PATIENCE[krylov], changes, equilibrate, LONG_RESTART, similar)
+        return Plan(krylov, 3 * _PATIENCE[krylov], changes, equilibrate, LONG_RESTART)
 
     def candidates() -> Iterator[Plan]:
+        equilibrated = plan(first, _CAUTIOUS, True)._replace(patience=_PATIENCE[first])
+        if scalable and multigrid.similarity(controls.transpose):
+            yield equilibrated._replace(similar=True)
         if skewed or (scalable and (balance.extreme or (general and balance.mixed_signs))):
-            yield plan(first, _CAUTIOUS, True)._replace(patience=_PATIENCE[first])
+            yield equilibrated
         if definite:
             yield plan(first, _CAUTIOUS | {"sweeps": (2, 2)})
         # Gauss-Seidel and Chebyshev's long steps can amplify what l1-Jacobi never does.

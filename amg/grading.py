@@ -3,6 +3,8 @@
 It leaves rows whose sum opposes their diagonal. A small residual then says little about the error.
 """
 
+from typing import Literal
+
 import numpy as np
 
 from amg.equilibration import Balance
@@ -25,6 +27,10 @@ from amg.warp import (
     teams,
 )
 
+Grading = Literal["none", "shown", "hidden"]
+"""Where the columns' sums are sound, the row norms show all of a scaling."""
+
+_EVEN = 100
 _NOISE = 2e-7
 """What single precision may leave of a row's sum, as a share of its norm."""
 _DEPTH = 3
@@ -73,8 +79,10 @@ def _has_negative_sums(A: Matrix, norms: RowNorms) -> bool:
     return bool(A.comm.max(int(marks.any())))
 
 
-def is_graded(A: Matrix, norms: RowNorms, balance: Balance) -> bool:
+def grading_of(A: Matrix, norms: RowNorms, balance: Balance) -> Grading:
     if balance.dominance > 0.5 - _NOISE / 2 or not _has_negative_sums(A, norms):
-        return False
+        return "none"
+    if _has_negative_sums(T := transpose(A), row_norms(T.local)):
+        return "hidden"
     # Balance equations have such rows too, but even norms and sound columns.
-    return balance.uneven_rows or _has_negative_sums(T := transpose(A), row_norms(T.local))
+    return "shown" if balance.largest > _EVEN * balance.smallest else "none"

@@ -21,9 +21,6 @@ from amg.sparse.storage import lay_out
 from amg.sparse.survey import Symmetry, is_own_transpose, row_norms, symmetry
 from amg.warp import Array, current, phase
 
-_NARROW = 1e4
-"""Units that lie no further apart are left as they are."""
-
 
 def finest_level(A: Matrix, options: Options, traits: dict[str, Array], precision: Any) -> Level:
     """`precision` is that in which the user computed A, to which its symmetry is judged."""
@@ -91,7 +88,7 @@ class Multigrid:
         if equilibrate:
             A, scaling = (
                 self._similarity.equilibrated(fine)
-                if similar
+                if similar and self._similarity
                 else equilibrated(A, norms, fine.symmetry != "general")
             )
             norms, origin = row_norms(A.local), Origin(fine, scaling)
@@ -118,7 +115,7 @@ class Multigrid:
         return side
 
     @collective_property
-    def _similarity(self) -> Similarity:
+    def _similarity(self) -> Similarity | None:
         def side_of(L: Matrix) -> Side:
             options = Options(precision="double")
             return self.build(finest_level(L, options, {}, L.dtype), options).forward
@@ -127,10 +124,9 @@ class Multigrid:
         current().synchronize()  # the next caller may be on another stream
         return similarity
 
-    def hidden_span(self, transposed: bool) -> float:
-        """The span of a gradual scaling, if A shows signs of one and it is wide; else one."""
-        suspect = self.levels[0].symmetry == "general" and self.side(transposed).graded
-        return self._similarity.span if suspect and self._similarity.span > _NARROW else 1.0
+    def similarity(self, transposed: bool) -> Similarity | None:
+        """That which undoes a hidden scaling, if there is one."""
+        return self._similarity if self.side(transposed).hides_scaling else None
 
     def symmetry(self, transposed: bool) -> Symmetry:
         """As a solve sees it, which starts from the fixed values. The transpose has none."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from amg.cycle import Cycle
 from amg.equilibration import FAINT, Balance, balance_of, least_trace
-from amg.grading import is_graded
+from amg.grading import Grading, grading_of
 from amg.krylov.audit import Audit
 from amg.krylov.bicgstab import BiCgStab
 from amg.krylov.cg import Cg
@@ -19,6 +19,7 @@ from amg.krylov.frame import Frame, Method
 from amg.krylov.gmres import Gmres
 from amg.krylov.richardson import Richardson
 from amg.level import Level
+from amg.probes import Effort, may_amplify
 from amg.sparse.algebra import transpose
 from amg.sparse.comm import collective_property
 from amg.sparse.csr import single
@@ -97,10 +98,19 @@ class Side:
         return balance_of(self.matrix, self.norms)
 
     @collective_property
-    def graded(self) -> bool:
-        """As `is_graded`. In a symmetric A, a scaling that matters shows in the row norms."""
+    def _grading(self) -> Grading:
+        """In a symmetric A, a scaling that matters shows in the row norms."""
         suspect = self._general or self.balance.extreme
-        return suspect and is_graded(self.matrix, self.norms, self.balance)
+        return grading_of(self.matrix, self.norms, self.balance) if suspect else "none"
+
+    @property
+    def graded(self) -> bool:
+        return self._grading != "none"
+
+    @collective_property
+    def hides_scaling(self) -> bool:
+        """Whether a scaling may be at work that neither the row norms nor the cycle reveal."""
+        return self._general and self._grading == "hidden" and may_amplify(self, Effort())
 
     @collective_property
     def trace(self) -> float:

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from amg.equilibration import balance_of, between, equilibrated
-from amg.krylov.driver import iterate
-from amg.krylov.job import Job
 from amg.level import Level
+from amg.probes import Effort, driven_down, null_vector
 from amg.rescaling import smooth_vector
 from amg.side import Side
 from amg.sparse.algebra import transpose
@@ -24,28 +23,33 @@ from amg.sparse.planned import position
 from amg.sparse.selection import Picks, select
 from amg.sparse.storage import Scaling
 from amg.sparse.survey import row_norms
-from amg.sparse.vectors import extremes, one_norm
+from amg.sparse.vectors import extremes, norms, one_norm
 from amg.warp import Array, current, empty, kernel, leader, log, put, sqrt, team_sum, teams, zeros
 
 _WIDEST = math.log(1e30)
 """A flow passes for a scaling over hundreds of decades. A share of that undoes any other."""
-_RTOL, _STEPS, _SWEEPS, _FLOW = 1e-9, 100, 100, 0.01
+_NARROW = math.log(1e4)
+_FAINT = 1e-15
+"""A pair of couplings with a smaller weight counts as one-way."""
+_RTOL, _SWEEPS, _FLOW = 1e-9, 100, 0.01
 
 
 class Similarity(NamedTuple):
     """diag(1 / units) A diag(units) is nearly symmetric in size."""
 
     units: Array
-    span: float
-    """The largest unit over the least: by so much the scaling can enlarge an error."""
+    trace: float
+    """How faint the scaling can make an error in the residual, for a check to go that far down."""
+    whole: bool = True
+    """Whether the units undo all of the scaling."""
 
     def equilibrated(self, fine: Level) -> tuple[Matrix, Scaling]:
         """Equal diagonals can spoil the constants, which is mended as in a symmetric matrix."""
         A, scaling = equilibrated(fine.A, fine.norms, False, self.units)
-        norms = row_norms(A.local)
-        if A.dtype.kind == "c" or balance_of(A, norms).zero_diagonal:
+        sizes = row_norms(A.local)
+        if A.dtype.kind == "c" or balance_of(A, sizes).zero_diagonal:
             return A, scaling
-        v = smooth_vector(A, norms, _SWEEPS)
+        v = smooth_vector(A, sizes, _SWEEPS)
         return between(v, A, v), Scaling(v * scaling.left, v * scaling.right)
 
 
@@ -67,15 +71,15 @@ class _Pairs(NamedTuple):
         return size
 
     def weight(self, row: int, j: int, size: float, mirror: float) -> float:
-        return min(1.0, sqrt(size) * sqrt(mirror) / (self.roots[row] * self.roots[j]))
+        weight = sqrt(size) * sqrt(mirror) / (self.roots[row] * self.roots[j])
+        return min(1.0, weight) if weight > _FAINT else 0.0
 
     def picks(self, row: int) -> Picks:
         total = 0.0
         for j, a, live in self.A.steps(row):
-            mirror = self.mirror(row, j)
-            weight = self.weight(row, j, abs(a), mirror) if live else 0.0
-            total += weight
-            yield weight > 0, j, -weight
+            weight = self.weight(row, j, abs(a), self.mirror(row, j))
+            total += weight if live else 0.0
+            yield live & (weight > 0), j, -weight
         total = team_sum(total)
         yield leader(), row, total if total > 0 else 1.0
 
@@ -86,8 +90,9 @@ def _sum_differences(n: int, pairs: _Pairs, fixed: Array, sums: Array, one_way: 
         total, lone = 0.0, 0.0
         for j, a in pairs.A.entries(row):
             mirror = pairs.mirror(row, j)
-            if mirror > 0 and a != 0:
-                total += pairs.weight(row, j, abs(a), mirror) * log(abs(a) / mirror) / 2
+            weight = pairs.weight(row, j, abs(a), mirror)
+            if weight > 0:
+                total += weight * (log(abs(a)) - log(mirror)) / 2
             elif j != row and fixed[j] == 0:
                 lone += abs(a)
         total, lone = team_sum(total), team_sum(lone)
@@ -110,14 +115,20 @@ def normal_equations(fine: Level) -> tuple[Matrix, Array, float]:
     return L, sums, one_norm(one_way, A.comm) / A.rows.total
 
 
-def fit_similarity(fine: Level, side_of: Callable[[Matrix], Side]) -> Similarity:
-    """`side_of` sets up a hierarchy, in double precision."""
-    L, sums, one_way = normal_equations(fine)
-    side, job = side_of(L), Job(sums, None, np.float64, _RTOL, 0, True, _STEPS)
-    with side.method("cg", 1, False, 0) as method:
-        iterate(side.A, method, job, _STEPS)
-    low, high = extremes(logs := job.x + extremes(job.x, L.comm)[1], L.comm)
-    logs = (logs - (low + high) / 2) * (_WIDEST / max(high - low, _WIDEST))
+def fit_similarity(fine: Level, side_of: Callable[[Matrix], Side]) -> Similarity | None:
+    """None if the units lie close. `side_of` sets up a hierarchy, in double precision."""
+    (L, sums, one_way), xp = normal_equations(fine), current().xp
+    side = side_of(L)
+    bound = _RTOL * norms(sums, L.comm, 1, side.scale)[0]
+    logs = driven_down(side, sums, None, bound, Effort("cg")).x
+    low, high = extremes(logs := logs + extremes(logs, L.comm)[1], L.comm)
+    units = xp.exp((logs - (low + high) / 2) * (_WIDEST / max(high - low, _WIDEST)))
     # Pure flow has no ratios to go by, so it may hide any scaling.
-    width = _WIDEST if one_way > _FLOW else min(high - low, _WIDEST)
-    return Similarity(current().xp.exp(logs), math.exp(width))
+    if one_way > _FLOW or high - low > _WIDEST:
+        return Similarity(units, math.exp(-_WIDEST), whole=False)
+    if high - low < _NARROW:
+        return None
+    B = (similarity := Similarity(units, math.exp(low - high))).equilibrated(fine)[0]
+    # A long check would move x along a null vector, and take that for an error.
+    regular = null_vector(side_of(B), xp.ones(units.size, B.dtype), Effort()) is None
+    return similarity if regular else Similarity(units, 1.0)

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from support import scattered
 
 from amg.equilibration import balance_of
-from amg.grading import is_graded
+from amg.grading import grading_of
 from amg.sparse.matrix import Matrix
 from amg.sparse.survey import row_norms
 
@@ -21,14 +21,15 @@ def similar(A, units):
 RAMP, STEP = 1.5 ** np.arange(20), np.where(np.arange(20) < 10, 1.0, 5)
 SECOND, FOURTH = band(-1.0, 2, -1), band(1.0, -16, 30, -16, 1)
 CASES = {
-    "a ramp": (similar(SECOND, RAMP), True),
-    "a step": (similar(SECOND, STEP), True),
-    "a ramp over both signs": (similar(FOURTH, RAMP), True),
-    "a complex ramp": (similar(SECOND, RAMP) * (1 + 2j), True),
-    "no scaling": (FOURTH, False),
-    "upwind": (band(-3.0, 4, -1), False),
-    "central differences": (band(-4.0, 2, 2), False),
-    "balance equations": (SECOND * STEP, False),
+    "a ramp": (similar(SECOND, RAMP), "hidden"),
+    "a step": (similar(SECOND, STEP), "hidden"),
+    "a ramp over both signs": (similar(FOURTH, RAMP), "hidden"),
+    "a complex ramp": (similar(SECOND, RAMP) * (1 + 2j), "hidden"),
+    "no scaling": (FOURTH, "none"),
+    "upwind": (band(-3.0, 4, -1), "none"),
+    "central differences": (band(-4.0, 2, 2), "none"),
+    "balance equations": (SECOND * STEP, "none"),
+    "uneven columns": (SECOND * RAMP, "shown"),
 }
 
 
@@ -37,4 +38,4 @@ def test_what_counts_as_graded(lanes, name):
     dense, expected = CASES[name]
     A = Matrix.serial(scattered(dense))
     norms = row_norms(A.local)
-    assert is_graded(A, norms, balance_of(A, norms)) == expected
+    assert grading_of(A, norms, balance_of(A, norms)) == expected

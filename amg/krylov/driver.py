@@ -59,10 +59,6 @@ class _Iteration:
         self.frame, self.x = method.frame, method.frame.x
         self.kept: Array = None
         """The iterate to go back to; None for zero."""
-        self.changes = np.full(self.frame.k, np.inf)
-        """The relative size of the last checking correction to each column."""
-        self.credible = np.full(self.frame.k, job.trace == 1)
-        """Whether a fall of the residual counts as one of the error."""
 
     def start_from(self, r: Array) -> np.ndarray:
         self.frame.start(r)
@@ -221,12 +217,7 @@ class _Iteration:
         job.bounds, self.kept = bounds, None
         self.take_residual()
         change = norms(combine(frame.vector(x.dtype), 1.0, x, -1.0, old), frame.comm, frame.k)
-        errors = self.changes = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
-        # That was the old error. The new is less if the true residual has followed the method's,
-        # unless such an estimate has once proved too low.
-        self.credible &= errors <= job.errors
-        gain = np.clip(np.fmin(3 * job.norms[1] / before, 1), 3 * _CHECK_GAIN, 1)
-        errors = np.where(self.credible, gain * errors, errors)
+        errors = np.where(change == 0, 0, change / norms(old, frame.comm, frame.k))
         job.errors = np.full(frame.k, np.inf) if failure else np.fmin(errors, np.inf)
         self.go_back(old, (job.excess() > 1) & (job.accurate() | bool(failure)))
         job.residuals[-1] = job.norms[0]
@@ -239,13 +230,14 @@ class _Iteration:
         status = self.converge_from(fix) if fix else self.converge(job.x is None)
         if job.checked and job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
             job.errors[:] = 0
-        if self.audit and status == "converged" and not job.accurate().all():
-            # The first correction has to see the error that rounding hides from the residual.
-            job.norms = self.start_from(self.audit.residual(self.x, job.b, self.frame.k))
         while job.checked and status == "converged" and not job.accurate().all():
+            # A correction has to see the error that rounding hides from the residual. Where some
+            # unknowns are faint, those after the first show what that rounding does to them.
+            if self.audit and (job.trace == 1 or error == math.inf):
+                job.norms = self.start_from(self.audit.residual(self.x, job.b, self.frame.k))
             if failure := self.check():
                 return failure
-            error, last = self.changes[~job.accurate()].max(initial=0), error
+            error, last = job.errors[~job.accurate()].max(initial=0), error
             status = self.converge(False) if error < 0.5 * last else "stalled"
         return status
 

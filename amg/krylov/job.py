@@ -52,7 +52,7 @@ class Job:
     norms: Any = None
     """What they are for x."""
     errors: Any = 0.0
-    """The estimate of each column's relative error."""
+    """The relative size of the last checking correction to each column."""
     indefinite: bool = False
     broke_down: bool = False
 

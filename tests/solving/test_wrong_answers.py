@@ -369,6 +369,40 @@ def test_such_a_scaling_along_a_flow(device, either_defaults, west, east, units)
     right_or_says_why(device, A, (2 + noise(2000)) / units)
 
 
+@pytest.mark.parametrize("span", [3, 4])
+def test_a_mild_scaling_of_a_long_chain(device, either_defaults, span):
+    units = 10 ** -(span * np.sin(np.linspace(0, np.pi, 5000)))
+    A, exact = line(1.0, n=5000) @ diagonal(units), np.random.default_rng(0).uniform(1, 2, 5000)
+    assert error(solve(device, A, A @ exact).x, exact) < 1e-4
+
+
+def test_a_correction_that_has_not_gained_is_followed_by_another(device):
+    units, K = np.logspace(-4, 4, 1200), line(1.0, n=1200) * (1 + 0.5j) + 1e-6j * sp.eye_array(1200)
+    A, exact = diagonal(units) @ K @ diagonal(units), np.random.default_rng(0).uniform(1, 2, 1200)
+    assert error(solve(device, A, A @ exact).x, exact) < 1e-4
+
+
+def test_a_scaled_singular_matrix_needs_no_option(device, either_defaults):
+    units = np.repeat(np.logspace(0, 5, 30), 30)
+    A = diagonal(1 / units) @ neumann(30) @ diagonal(units)
+    b = A @ ((2 + noise(900)) / units)
+    assert relative_residual(A, solve(device, A, b).x, b) <= 1e-8
+
+
+def test_a_flow_whose_back_couplings_all_but_vanish(device):
+    A = line(600.0, 1e-258) - 0.1 * sp.eye_array(2000)
+    assert error(solve(device, A, np.ones(2000)).x, direct(A, np.ones(2000))) < 1e-6
+    right_or_says_why(device, A - 8 * sp.eye_array(2000), np.ones(2000))
+
+
+def test_a_shifted_vortex_is_not_taken_for_a_scaling(device):
+    places, eye = np.linspace(-0.5, 0.5, 50)[1:-1], sp.eye_array(48)
+    slope = sp.diags_array([-24.5, 24.5], offsets=[-1, 1], shape=(48, 48))
+    flow = sp.kron(diagonal(places), slope) - sp.kron(slope, diagonal(places))
+    A = sp.csr_array(7.2 * poisson5(48) + 2 * flow - 2 * sp.kron(eye, eye))
+    assert error(solve(device, A, np.ones(2304)).x, direct(A, np.ones(2304))) < 1e-6
+
+
 def test_rounding_is_not_taken_for_a_gain(device, either_defaults):
     units, K = 10 ** (12 * (0.5 - np.linspace(0, 1, 6000))), line(1.0, n=6000)
     A = sp.csr_array(diagonal(units) @ K @ diagonal(units))

@@ -10,6 +10,9 @@ from support import as_matrix, ragged, scattered
 from systems import held_by_rows, random_walk, rescaled
 
 import amg
+from amg.multigrid import finest_level
+from amg.options import Options
+from amg.similarity import normal_equations
 from amg.smooth.elimination import Elimination
 from amg.sparse import rowwise, storage, strands
 from amg.sparse.cancellation import precise_residual
@@ -102,6 +105,7 @@ def rescues(device):
     for factor in (1, 1j):
         with device.active():
             precise_residual(as_matrix(factor * A), factor * b, factor * b, b)
+            normal_equations(finest_level(as_matrix(factor * A), Options(), {}, np.float64))
 
 
 def other_methods_and_smoothers(device):

@@ -53,7 +53,7 @@ def check_a_gradual_scaling_along_a_chain(comm):
     assert error(solved(S, S @ exact, comm)[0], exact) < 1e-5
     M = amg.setup(spread(S, comm))
     with M._device.active():
-        assert abs(np.log10(M._multigrid.hidden_span(False)) - 12) < 1e-3
+        assert abs(np.log10(M._multigrid.similarity(False).trace) + 12) < 1e-3
 
 
 def check_transposes_that_count_as_symmetric(comm):
