@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from amg import diagnosis, fallbacks
 from amg.columns import BATCH, batches, flat
@@ -39,6 +40,13 @@ def _column_of(job: Job, column: int) -> Job:
     return replace(job, b=None, x=None, residuals=[r[part] for r in job.residuals], **numbers)
 
 
+def _trace(multigrid: Multigrid, transposed: bool, similar: bool, most: float) -> float:
+    """A hierarchy that misses a gradual scaling shows the error only far down."""
+    if similarity := multigrid.similarity(transposed):
+        most = FAINT if similar and similarity.whole else min(most, similarity.trace)
+    return min(most, multigrid.side(transposed).trace)
+
+
 class Attempts:
     """A X = B, where X is None for zero. `template` holds all of a job but its vectors."""
 
@@ -74,17 +82,16 @@ class Attempts:
         gains = plan.krylov == "cg" or (plan.krylov != "none" and not uneven)
         return fixed.satisfy if fixed and gains and not self.controls.transpose else None
 
-    def trace(self, similar: bool = False, most: float = 1.0) -> float:
-        """A hierarchy that misses a gradual scaling shows the error only far down."""
-        if similarity := self.multigrid.similarity(self.controls.transpose):
-            most = FAINT if similar and similarity.whole else min(most, similarity.trace)
-        return min(most, self.side.trace)
+    def trace(self, similar: bool = False, most: float = 1.0) -> Callable[[], float]:
+        return partial(_trace, self.multigrid, self.controls.transpose, similar, most)
 
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
         checked = self.template.scaled and (balance.hides_errors or self.side.graded)
-        template = replace(self.template, checked=checked, trace=self.trace() if checked else 1.0)
+        template = replace(self.template, checked=checked)
+        if checked:
+            template.trace, template.faint = self.trace(), self.side.trace < 1
         template.slack, template.loosest = balance.slack, balance.loosest
         outcomes = []
         most = 1 if "gmres" in plan.krylov else BATCH
@@ -118,6 +125,9 @@ class Attempts:
         job = self.filled(outcome.job, column)
         if outcome.status != "maxiter" and diagnosis.at_rounding(self.side, job):
             outcome.status, outcome.cause = "stalled", diagnosis.rounding(job)
+            # The checks may have moved x along a null vector, which is no error.
+            if job.excess()[0] <= 1 and self.multigrid.singular:
+                outcome.status, outcome.cause = "converged", ""
         # A user's own small maxiter is no reason to spend steps on a search.
         worth_it = outcome.status != "maxiter" or job.iterations >= SEARCH_STEPS
         if thorough and worth_it and job.excess()[0] > 1 and not diagnosis.is_tiny(job):
@@ -127,6 +137,8 @@ class Attempts:
 
     def is_blind(self, hierarchy: Multigrid, plan: Plan) -> bool:
         """One that leaves a hidden scaling in place has to show that it does no harm."""
+        if self.side.balance.uneven_columns:
+            return True
         effort = Effort("gmres", plan.restart, plan.patience, self.template.maxiter)
         return may_amplify(hierarchy.side(self.controls.transpose), effort)
 

@@ -12,6 +12,7 @@ from amg.side import Side
 from amg.sparse.csr import single
 from amg.sparse.sums import Sums
 from amg.sparse.vectors import scaled_rows
+from amg.warp import current
 
 
 def at_rounding(side: Side, job: Job) -> bool:
@@ -36,7 +37,13 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     """
     side, comm = multigrid.side(not transposed), multigrid.forward.matrix.comm
     guess = scaled_rows(side.scale, job.b.conj())
-    if (y := null_vector(side, guess, Effort(plan.krylov, plan.restart))) is None:
+    y = null_vector(
+        side, guess, effort := Effort(plan.krylov, plan.restart, min(plan.patience, 20))
+    )
+    if y is None and len(multigrid.levels) == 1:
+        # A GPU's inverse keeps only the unknowns of its zero pivots, which a point source misses.
+        y = null_vector(side, current().xp.linspace(1, 2, guess.size, dtype=guess.dtype), effort)
+    if y is None:
         return 0.0
     sums = Sums(1, guess.dtype, comm)
     sums.dot(y.conj(), job.b, 0)
@@ -60,7 +67,7 @@ def inconsistency(share: float, projected: bool) -> str:
 def rounding(job: Job) -> str:
     if job.excess()[0] <= 1:
         error = job.errors[0]
-        fault = "badly scaled" if job.trace < 1 else "badly scaled or ill-conditioned"
+        fault = "badly scaled" if job.trace() < 1 else "badly scaled or ill-conditioned"
         enough = 10 ** np.ceil(np.log10(3 * error / ERROR_SLACK))
         accept = f"rtol={enough:.0e}" if error < 0.01 else "raise_on_failure=False"
         return (

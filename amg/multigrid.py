@@ -42,6 +42,11 @@ def _suit_method(fine: Level, given: Options, balance: Balance, once: bool) -> N
         fine.options = resolve(defaults.for_reaction(given, rows), rows)
 
 
+def _side_of(A: Matrix) -> Side:
+    options = Options(precision="double")
+    return Multigrid.build(finest_level(A, options, {}, A.dtype), options).forward
+
+
 class Multigrid:
     """`given` are the user's options, which no fallback may replace."""
 
@@ -88,7 +93,7 @@ class Multigrid:
         if equilibrate:
             A, scaling = (
                 self._similarity.equilibrated(fine)
-                if similar and self._similarity
+                if similar
                 else equilibrated(A, norms, fine.symmetry != "general")
             )
             norms, origin = row_norms(A.local), Origin(fine, scaling)
@@ -115,18 +120,21 @@ class Multigrid:
         return side
 
     @collective_property
-    def _similarity(self) -> Similarity | None:
-        def side_of(L: Matrix) -> Side:
-            options = Options(precision="double")
-            return self.build(finest_level(L, options, {}, L.dtype), options).forward
-
-        similarity = fit_similarity(self.levels[0], side_of)
+    def _similarity(self) -> Similarity:
+        similarity = fit_similarity(self.levels[0], _side_of)
         current().synchronize()  # the next caller may be on another stream
         return similarity
 
     def similarity(self, transposed: bool) -> Similarity | None:
-        """That which undoes a hidden scaling, if there is one."""
-        return self._similarity if self.side(transposed).hides_scaling else None
+        """That which undoes a hidden scaling, if there is one of over four decades."""
+        hidden = self.side(transposed).hides_scaling
+        return self._similarity if hidden and self._similarity.trace < 1e-4 else None
+
+    @collective_property
+    def singular(self) -> bool:
+        """Whether a nonsymmetric A is proved to be so."""
+        fine = self.levels[0]
+        return fine.symmetry == "general" and self._similarity.shows_singular(fine, _side_of)
 
     def symmetry(self, transposed: bool) -> Symmetry:
         """As a solve sees it, which starts from the fixed values. The transpose has none."""

@@ -37,14 +37,14 @@ def driven_down(side: Side, b: Array, x: Array, bound: float, effort: Effort) ->
     return job
 
 
-def null_vector(side: Side, guess: Array, effort: Effort) -> Array:
+def null_vector(side: Side, guess: Array, effort: Effort, null: float = NULL) -> Array:
     """What remains of the guess in a solve with no right-hand side, at length one, or None."""
     start = norms(guess, comm := side.matrix.comm)[0]
     b = zeros(guess.size, guess.dtype)
     search = driven_down(side, b, guess, 1e-4 * NULL * start, effort)
     length, image = norms(search.x, comm)[0], search.norms[1, 0]
     terms = side.audit.terms(search)[1, 0] if side.balance.uneven_columns else length
-    return search.x / length if length > 1e-7 * start and image <= NULL * terms else None
+    return search.x / length if length > 1e-7 * start and image <= null * terms else None
 
 
 def may_amplify(side: Side, effort: Effort) -> bool:

@@ -110,7 +110,8 @@ class Side:
     @collective_property
     def hides_scaling(self) -> bool:
         """Whether a scaling may be at work that neither the row norms nor the cycle reveal."""
-        return self._general and self._grading == "hidden" and may_amplify(self, Effort())
+        hidden = self._general and self._grading == "hidden"
+        return hidden and (self.balance.uneven_columns or may_amplify(self, Effort()))
 
     @collective_property
     def trace(self) -> float:

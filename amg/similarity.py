@@ -28,7 +28,6 @@ from amg.warp import Array, current, empty, kernel, leader, log, put, sqrt, team
 
 _WIDEST = math.log(1e30)
 """A flow passes for a scaling over hundreds of decades. A share of that undoes any other."""
-_NARROW = math.log(1e4)
 _FAINT = 1e-15
 """A pair of couplings with a smaller weight counts as one-way."""
 _RTOL, _SWEEPS, _FLOW = 1e-9, 100, 0.01
@@ -51,6 +50,14 @@ class Similarity(NamedTuple):
             return A, scaling
         v = smooth_vector(A, sizes, _SWEEPS)
         return between(v, A, v), Scaling(v * scaling.left, v * scaling.right)
+
+    def shows_singular(self, fine: Level, side_of: Callable[[Matrix], Side]) -> bool:
+        """Whether A is singular to its last digits, once no scaling can make it look so."""
+        if not self.whole:
+            return False
+        B = self.equilibrated(fine)[0]
+        ones = current().xp.ones(self.units.size, B.dtype)
+        return null_vector(side_of(B), ones, Effort("gmres", 100, 60), 1e-12) is not None
 
 
 class _Pairs(NamedTuple):
@@ -115,8 +122,8 @@ def normal_equations(fine: Level) -> tuple[Matrix, Array, float]:
     return L, sums, one_norm(one_way, A.comm) / A.rows.total
 
 
-def fit_similarity(fine: Level, side_of: Callable[[Matrix], Side]) -> Similarity | None:
-    """None if the units lie close. `side_of` sets up a hierarchy, in double precision."""
+def fit_similarity(fine: Level, side_of: Callable[[Matrix], Side]) -> Similarity:
+    """`side_of` sets up a hierarchy, in double precision."""
     (L, sums, one_way), xp = normal_equations(fine), current().xp
     side = side_of(L)
     bound = _RTOL * norms(sums, L.comm, 1, side.scale)[0]
@@ -126,9 +133,4 @@ def fit_similarity(fine: Level, side_of: Callable[[Matrix], Side]) -> Similarity
     # Pure flow has no ratios to go by, so it may hide any scaling.
     if one_way > _FLOW or high - low > _WIDEST:
         return Similarity(units, math.exp(-_WIDEST), whole=False)
-    if high - low < _NARROW:
-        return None
-    B = (similarity := Similarity(units, math.exp(low - high))).equilibrated(fine)[0]
-    # A long check would move x along a null vector, and take that for an error.
-    regular = null_vector(side_of(B), xp.ones(units.size, B.dtype), Effort()) is None
-    return similarity if regular else Similarity(units, 1.0)
+    return Similarity(units, math.exp(low - high))

@@ -42,7 +42,7 @@ def read_hypre(prefix: Path) -> Stored:
     spans = _spans(parts)
     shape = [last - first + 1 for first, last in spans]
     size = sum(path.stat().st_size for path in ranks)
-    if shape[0] > size:
+    if shape[0] > max(size, 2**20):  # a matrix may have many empty rows
         raise ValueError(f"the headers promise {shape[0]} rows; is a part cut short?")
     require_sparse(shape[0], shape[-1], size // 24)  # hypre prints a value in 20 bytes
 

@@ -35,6 +35,11 @@ class Audit(NamedTuple):
     def residual(self, x: Array, b: Array, k: int) -> Array:
         return precise_residual(self.A, x, b, magnitudes(self.A, x, b, k), k)
 
+    def is_exact(self, x: Array, b: Array, k: int) -> bool:
+        """Whether every entry of the residual is within the rounding of its own terms."""
+        r = precise_residual(self.A, x, b, terms := magnitudes(self.A, x, b, k), k)
+        return not self.A.comm.max(int((abs(r) > ROUNDINGS * _EPS * terms).any()))
+
     def corrected(self, job: Job, x: Array) -> np.ndarray:
         """`job.norms`, or larger ones if it is only by rounding that x has those."""
         A, k = self.A, job.norms.shape[1]

@@ -195,7 +195,7 @@ class _Iteration:
         bounds, old, before = job.bounds, x.copy(), job.norms[1]
         job.bounds = np.full_like(bounds, np.inf)
         # Far enough down for the faintest unknown to show in the residual.
-        faintest = max(job.trace * 1e-6, 1e-18) * job.b_norms[1]
+        faintest = max(job.trace() * 1e-6, 1e-18) * job.b_norms[1]
         goal = np.minimum(_CHECK_GAIN * before, faintest)
         job.bounds[1] = np.where(before > 0, goal, np.inf)
         failure: Status | None = None
@@ -223,20 +223,31 @@ class _Iteration:
         job.residuals[-1] = job.norms[0]
         return failure
 
+    def is_beyond_doubt(self) -> bool:
+        """Whether x is as good as a direct solver's, so that it needs no check."""
+        job, audit = self.job, self.audit
+        if job.faint or not (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
+            return False
+        # No scaling hides anything from a guess that satisfies each row to its last digits.
+        exact = audit and not job.iterations and audit.is_exact(self.x, job.b, self.frame.k)
+        return bool(exact) or job.trace() == 1
+
     def solve(self) -> Status:
         job = self.job
         self.begin()
         fix, error = job.fix if job.maxiter and job.excess().max() > 1 else None, math.inf
         status = self.converge_from(fix) if fix else self.converge(job.x is None)
-        if job.checked and job.trace == 1 and (job.norms[1] <= 1e-14 * job.b_norms[1]).all():
+        if job.checked and self.is_beyond_doubt():
             job.errors[:] = 0
+        checks = 0
         while job.checked and status == "converged" and not job.accurate().all():
             # A correction has to see the error that rounding hides from the residual. Where some
-            # unknowns are faint, those after the first show what that rounding does to them.
-            if self.audit and (job.trace == 1 or error == math.inf):
+            # unknowns are faint, the second shows what that rounding does to them.
+            if self.audit and (checks != 1 or job.trace() == 1):
                 job.norms = self.start_from(self.audit.residual(self.x, job.b, self.frame.k))
             if failure := self.check():
                 return failure
+            checks += 1
             error, last = job.errors[~job.accurate()].max(initial=0), error
             status = self.converge(False) if error < 0.5 * last else "stalled"
         return status

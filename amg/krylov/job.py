@@ -40,8 +40,10 @@ class Job:
     """How much looser the tolerance on the row-scaled residual is."""
     loosest: float = np.inf
     """A cap on the row-scaled tolerance, unless the plain one is looser."""
-    trace: float = 1.0
-    """The least share that an unknown has in the equations, where that is small."""
+    trace: Callable[[], float] = lambda: 1.0
+    """How faint an error can be in the residual. That may take solves to find, so it is put off."""
+    faint: bool = False
+    """Whether some unknowns have a very small share in the equations."""
     residuals: list[np.ndarray] = field(default_factory=list)
     b_norms: Any = None
     """The plain and the row-scaled norm of each column of b."""

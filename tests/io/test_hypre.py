@@ -48,9 +48,9 @@ def test_faults_are_named(prefix, refused, part, text, cause):
 
 
 @pytest.mark.parametrize("factor", [1, 1 / 3 - 2j])
-@pytest.mark.parametrize("filled", [0, 2, 3])
+@pytest.mark.parametrize("filled", [0, 2, 100])
 def test_a_dump_reads_back(tmp_path, factor, filled):
-    dense = np.arange(6).reshape(3, 2) / 7 * (np.arange(3) < filled)[:, None] * factor
+    dense = np.arange(200).reshape(100, 2) / 7 * (np.arange(100) < filled)[:, None] * factor
     amg.ParCSR(sp.csr_array(dense), None).dump(tmp_path / "A")
     back = read_matrix(tmp_path / "A")
     assert back.dtype == dense.dtype and np.array_equal(back.toarray(), dense)

@@ -389,6 +389,21 @@ def test_a_scaled_singular_matrix_needs_no_option(device, either_defaults):
     assert relative_residual(A, solve(device, A, b).x, b) <= 1e-8
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_nor_does_one_with_uneven_columns(device, either_defaults, seed):
+    A = (line(1.0) - diagonal(line(1.0).sum(1))) @ diagonal(decades(2000, 3, seed))
+    b = A @ (1 + noise(2000))
+    assert relative_residual(A, solve(device, A, b).x, b) <= 1e-8
+
+
+def test_an_exact_guess_is_taken_under_a_hidden_scaling(device):
+    A, exact = diagonal(1 / ARCH) @ line(1.0) @ diagonal(ARCH), (2 + noise(2000)) / ARCH
+    assert solve(device, A, A @ exact, exact, maxiter=0).converged
+    # Its residual lies where the unknowns are smallest.
+    wrong = exact + 1e-2 * np.minimum(np.linspace(0, 1, 2000), np.linspace(1, 0, 2000)) / ARCH
+    assert error(solve(device, A, A @ exact, wrong).x, exact) < 1e-5
+
+
 def test_a_flow_whose_back_couplings_all_but_vanish(device):
     A = line(600.0, 1e-258) - 0.1 * sp.eye_array(2000)
     assert error(solve(device, A, np.ones(2000)).x, direct(A, np.ones(2000))) < 1e-6
