@@ -75,8 +75,9 @@ class Balance(NamedTuple):
     def hides_errors(self) -> bool:
         """Whether a small residual, even scaled by rows, says little about the error."""
         # A gradual scaling of the columns would leave some row short of diagonal dominance.
-        graded = self.extreme and self.dominance < 0.4999
-        return self.uneven_columns or self.zero_diagonal or graded
+        # So does a slender body, whose bending the residual of large fixed rows would hide.
+        doubtful = (self.extreme or self.pinned > 100 * self.smallest) and self.dominance < 0.4999
+        return self.uneven_columns or self.zero_diagonal or doubtful
 
 
 @kernel

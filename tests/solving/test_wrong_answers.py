@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import skfem
+from skfem.models.elasticity import lame_parameters, linear_elasticity
 from support import exact_residual, host, on, relative_residual
 from systems import (
     KRYLOV,
@@ -36,6 +38,15 @@ def test_a_penalty_at_the_end_of_a_long_chain(device):
 def test_penalty_rows(device, either_defaults, krylov, penalty, value):
     A, b = penalised(30, penalty, value)
     assert error(solve(device, A, b, krylov=krylov).x, direct(A, b)) < 1e-4
+
+
+def test_a_steel_cantilever_under_a_penalty_that_is_mild_for_it(device, either_defaults):
+    mesh = skfem.MeshQuad.init_tensor(np.linspace(0, 10, 41), np.linspace(0, 1, 5))
+    basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementQuad2()))
+    held = np.isin(np.arange(basis.N), basis.get_dofs(lambda x: x[0] == 0).all())
+    A = linear_elasticity(*lame_parameters(2e11, 0.3)).assemble(basis) + diagonal(1e15 * held)
+    A, exact = sp.csr_array(A), 1 + noise(basis.N)
+    assert error(solve(device, A, A @ exact).x, exact) < 1e-4
 
 
 @pytest.mark.parametrize(("conductivity", "far"), [(1e-4, 1e-4), (1e-6, 1e-6), (1e-6, 1.0)])
