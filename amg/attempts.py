@@ -135,12 +135,13 @@ class Attempts:
                 outcome.status = "inconsistent"
                 outcome.cause = diagnosis.inconsistency(share, job.project is not None)
 
-    def is_blind(self, hierarchy: Multigrid, plan: Plan) -> bool:
-        """One that leaves a hidden scaling in place has to show that it does no harm."""
+    def unless_blind(self, plan: Plan) -> Multigrid | None:
+        """A hierarchy that leaves a hidden scaling in place has to show that it does no harm."""
         if self.side.balance.uneven_columns:
-            return True
+            return None
+        hierarchy = plan.hierarchy(self.multigrid)
         effort = Effort("gmres", plan.restart, plan.patience, self.template.maxiter)
-        return may_amplify(hierarchy.side(self.controls.transpose), effort)
+        return None if may_amplify(hierarchy.side(self.controls.transpose), effort) else hierarchy
 
     def fall_back(self, outcomes: list[Outcome]) -> None:
         indefinite = any(outcome.job.indefinite for outcome in outcomes)
@@ -148,11 +149,11 @@ class Attempts:
         for at, plan in enumerate(plans):
             if not (failed := [column for column, o in enumerate(outcomes) if o.open]):
                 return
-            hierarchy = plan.hierarchy(self.multigrid)
-            if plans[0].similar and not plan.similar and self.is_blind(hierarchy, plan):
+            doubtful = plans[0].similar and not plan.similar
+            hierarchy = self.unless_blind(plan) if doubtful else plan.hierarchy(self.multigrid)
+            if hierarchy is None:
                 if (plan := plan._replace(equilibrate=True, similar=True)) == plans[0]:
                     continue
-                del hierarchy
                 hierarchy = plan.hierarchy(self.multigrid)
             for column in failed:
                 outcome = outcomes[column]

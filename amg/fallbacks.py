@@ -34,17 +34,21 @@ class Plan(NamedTuple):
             ["symmetrised"] * self.similar + ["equilibrated"] * self.equilibrate + options
         )
 
+    @property
+    def recipe(self) -> tuple[Any, ...]:
+        """All that decides the hierarchy."""
+        return self.changes, self.equilibrate, self.similar
+
     def hierarchy(self, multigrid: Multigrid) -> Multigrid:
-        recipe = self.changes, self.equilibrate, self.similar
-        if not any(recipe):
+        if not any(self.recipe):
             return multigrid
-        if (rescue := multigrid.rescue) and rescue[0] == recipe:
+        if (rescue := multigrid.rescue) and rescue[0] == self.recipe:
             return rescue[1]
         return multigrid.rebuilt(self.equilibrate, self.similar, **dict(self.changes))
 
     def remember(self, multigrid: Multigrid, hierarchy: Multigrid) -> None:
         if hierarchy is not multigrid:
-            multigrid.rescue = (self.changes, self.equilibrate, self.similar), hierarchy
+            multigrid.rescue = self.recipe, hierarchy
 
 
 def _krylov(multigrid: Multigrid, controls: Controls, symmetry: str) -> str:
