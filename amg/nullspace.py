@@ -16,7 +16,7 @@ from amg.sparse.spmv import Blocks
 from amg.sparse.sums import Dot, Slots, Sums
 from amg.sparse.survey import is_own_transpose, row_norms
 from amg.sparse.vectors import extremes, scaled_rows
-from amg.warp import Array, Scalar, cast, conj, empty, kernel, put, teams, to_host, unroll
+from amg.warp import Array, Const, Scalar, cast, conj, empty, kernel, put, teams, to_host, unroll
 
 _DEPENDENT = 1e-13
 """An eigenvalue of the Gram matrix of unit vectors below this is taken for zero."""
@@ -125,7 +125,8 @@ class NullSpace(NamedTuple):
             sums.collect(_coefficients(n, self.basis[j], x, copy, sums.slots, j), j)
             x, copy = x if copy is None else copy, None
         sums.reduce(0, m)
-        return Projected(x, self.basis.reshape(-1), m, sums.slots)
+        # With the usual count compiled in, the loop over the rows is vectorised.
+        return Projected(x, self.basis.reshape(-1), Const(1) if m == 1 else m, sums.slots)
 
     def first_coefficient(self) -> Dot:
         """For the kernel that writes a single vector, which saves `projected` a pass."""
