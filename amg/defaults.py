@@ -51,22 +51,10 @@ def census_of(level: Level) -> Census:
     return level.census
 
 
-def _is_steep(fine: Level, balance: Balance, updated: bool) -> bool:
-    """Whether stiff parts may hang by couplings that float32 loses beside their neighbours.
-
-    Penalty rows alone do not count, nor do tiny entries among rows of one size.
-    """
-    if balance.largest <= _STEEP * balance.smallest:
-        return False
-    if updated:
-        fine.census = None  # otherwise an update keeps that of the setup, and saves the pass
-    return census_of(fine).contrast > _STEEP and census_of(fine).weakest < 1 / _STEEP
-
-
-def precision(fine: Level, balance: Balance, updated: bool = False) -> str:
-    """An inverse alone has nothing to gain from float32 vectors."""
+def precision(fine: Level) -> str:
+    """An inverse alone has nothing to gain from float32 vectors, and they lose weak couplings."""
     inverted = fine.A.rows.total <= fine.options.max_coarse
-    return "double" if inverted or _is_steep(fine, balance, updated) else "mixed"
+    return "double" if inverted or fine.steepness > _STEEP else "mixed"
 
 
 def _dominates(balance: Balance) -> bool:

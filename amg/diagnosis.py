@@ -9,15 +9,20 @@ from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
 from amg.probes import NULL, Effort, null_vector
 from amg.side import Side
+from amg.singularity import GENTLE
 from amg.sparse.csr import single
 from amg.sparse.sums import Sums
 from amg.sparse.vectors import scaled_rows
 from amg.warp import current
 
 
+def _rounding(side: Side, job: Job) -> np.ndarray:
+    return ROUNDINGS * np.finfo(job.dtype).eps * side.audit.terms(job)
+
+
 def at_rounding(side: Side, job: Job) -> bool:
     """Whether all that keeps one column from its bounds is the rounding of x and of A x."""
-    floor = ROUNDINGS * np.finfo(job.dtype).eps * side.audit.terms(job)
+    floor = _rounding(side, job)
     # A run that has blown x up along a null vector has large terms too.
     small = (job.norms < 0.1 * job.b_norms).all()
     if job.excess()[0] <= 1:
@@ -40,8 +45,9 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     y = null_vector(
         side, guess, effort := Effort(plan.krylov, plan.restart, min(plan.patience, 20))
     )
-    if y is None and len(multigrid.levels) == 1:
-        # A GPU's inverse keeps only the unknowns of its zero pivots, which a point source misses.
+    steep = multigrid.levels[0].steepness > GENTLE
+    if y is None and (steep or len(multigrid.levels) == 1):
+        # What remains is the guess at a GPU's zero pivots, or in the stiff parts. b may miss those.
         y = null_vector(side, current().xp.linspace(1, 2, guess.size, dtype=guess.dtype), effort)
     if y is None:
         return 0.0
@@ -49,6 +55,10 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     sums.dot(y.conj(), job.b, 0)
     sums.reduce(0)
     share = abs(sums.read()[0, 0]) / job.b_norms[0, 0]
+    # Beside stiff rows y'A x need not be small. So the share must be in r, above its rounding.
+    least = _rounding(multigrid.side(transposed), job)[0, 0] if steep else 0.0
+    if steep and not least < share * job.b_norms[0, 0] < 2 * job.norms[0, 0]:
+        return 0.0
     return float(share) if share > max(job.tolerances[0], NULL) else 0.0
 
 

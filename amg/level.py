@@ -38,6 +38,8 @@ class Level:
     """What the solve phase has learnt of A's pattern, for an update to use again."""
     census: Any = None
     """The `Census` of the finest level, once the defaults have asked for it."""
+    steepness: float = 1.0
+    """Of the finest level: by how much stiff parts may outweigh the couplings they hang by."""
     regular: bool = False
     """Whether the finest level is known to be a mesh, so that no level has hubs."""
     conservative: bool = False

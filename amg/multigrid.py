@@ -14,6 +14,7 @@ from amg.methods import resolve
 from amg.options import Options
 from amg.side import Origin, Side
 from amg.similarity import Similarity, fit_similarity
+from amg.singularity import steepness
 from amg.sparse.comm import collective_property
 from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
@@ -72,7 +73,8 @@ class Multigrid:
         check_range(balance, fine.options.precision)
         if not coarsen:
             _suit_method(fine, given, balance, once)
-        precision = given.precision or defaults.precision(fine, balance, bool(coarsen))
+        fine.steepness = steepness(fine, balance, bool(coarsen))
+        precision = given.precision or defaults.precision(fine)
         if precision != fine.options.precision:
             fine.options = replace(fine.options, precision=precision)
         multigrid = cls(levels := coarsen() if coarsen else build_levels(fine), given)
@@ -97,8 +99,8 @@ class Multigrid:
                 else equilibrated(A, norms, fine.symmetry != "general")
             )
             norms, origin = row_norms(A.local), Origin(fine, scaling)
-        levels = build_levels(Level(A, norms, fine.symmetry, 0, options, fine.traits))
-        return Multigrid(levels, self.given, origin)
+        level = Level(A, norms, fine.symmetry, 0, options, fine.traits, steepness=fine.steepness)
+        return Multigrid(build_levels(level), self.given, origin)
 
     def stored_in(self, precision: Any) -> Multigrid:
         """The same levels, with a cycle of another precision."""

@@ -155,3 +155,15 @@ def graded(n):
         for own, off in ((1 / h, -1 / h), (h / 3, h / 6))
     )
     return sp.csr_array(sp.kron(K, M) + sp.kron(M, K))
+
+
+def inclusions(n, kind, contrast):
+    """Pure Neumann diffusion on n x n cells, of which some conduct better by `contrast`."""
+    places = (np.indices((n, n)).reshape(2, -1) + 0.5) / n
+    stiff = {
+        "one": (abs(places - 0.5) < 0.25).all(0),
+        "many": (np.floor(10 * places) % 3 == 1).all(0),
+        "layers": np.floor(6 * places[0]) % 2,
+    }[kind]
+    k, links = np.where(stiff, contrast, 1) * (1 + noise(n * n)), sp.triu(neumann(n), 1).tocoo()
+    return laplacian(links.row, links.col, 2 / (1 / k[links.row] + 1 / k[links.col]), n * n)

@@ -110,8 +110,7 @@ class State:
         self._tolerant = ksp_type in _TOLERANT
         if (M := self.hierarchy) is None:
             return
-        fine, balance = M._multigrid.levels[0], M._multigrid.forward.balance
-        default = self._precision or defaults.precision(fine, balance)
+        default = self._precision or defaults.precision(M._multigrid.levels[0])
         if M.options.precision != (wanted := self._settings.get("precision", default)):
             M._store_in(wanted)
 

@@ -1,6 +1,7 @@
 """The dense (pseudo-)inverse of the coarsest level."""
 
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,18 +13,27 @@ from amg.warp import Array, kernel, on_gpu, put, teams, to_host, zeros
 from amg.warp.blas import one_thread
 
 SINGULAR = 1e-11
-"""A singular value of the scaled matrix below this is rounding, and is taken for zero."""
+"""A singular value of the scaled matrix below this is taken for zero."""
 _BALANCING = 50
 _THREADED = 24  # rows, past which LAPACK may wake its threads; an SVD does so first
 
 
-def _regular_inverse(dense: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray | None:
+class Floor(NamedTuple):
+    """A singular value below `value` is zero, with each row scaled to one over its weight."""
+
+    value: float = SINGULAR
+    weights: Array = None
+
+
+def _regular_inverse(
+    dense: np.ndarray, left: np.ndarray, right: np.ndarray, floor: float
+) -> np.ndarray | None:
     """The inverse, unless the matrix with these scales for its rows and columns is singular."""
     try:
         inverse = np.linalg.inv(left[:, None] * dense * right)
     except np.linalg.LinAlgError:
         return None
-    regular = np.abs(inverse).sum(1).max(initial=0) * SINGULAR < 0.1
+    regular = np.abs(inverse).sum(1).max(initial=0) * floor < 0.1
     return right[:, None] * inverse * left if regular else None
 
 
@@ -31,19 +41,22 @@ def _root_scales(sums: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(np.where(sums > 0, sums, 1))
 
 
-def _pseudo_inverse(dense: np.ndarray) -> np.ndarray:
+def _pseudo_inverse(dense: np.ndarray, floor: float, weights: Array) -> np.ndarray:
     """Rows and columns of a symmetric matrix get the same scales, so the result is symmetric."""
     sizes = np.abs(dense)
+    if weights is not None:
+        sizes += np.diag(sizes.sum(1) * (to_host(weights) - 1))
     left = right = _root_scales(sizes.sum(1))
-    if (inverse := _regular_inverse(dense, left, right)) is not None:
+    if (inverse := _regular_inverse(dense, left, right, SINGULAR)) is not None:
         return inverse
     # It may only look singular, through the units of its rows and columns.
     for _ in range(_BALANCING):
         rows, columns = left * (sizes @ right), right * (left @ sizes)
         left, right = left * _root_scales(rows), right * _root_scales(columns)
-    if (inverse := _regular_inverse(dense, left, right)) is not None:
+    if (inverse := _regular_inverse(dense, left, right, floor)) is not None:
         return inverse
-    return right[:, None] * np.linalg.pinv(left[:, None] * dense * right, SINGULAR) * left
+    scaled = left[:, None] * dense * right
+    return right[:, None] * np.linalg.pinv(scaled, floor / np.abs(scaled).sum(1).max()) * left
 
 
 @kernel
@@ -54,7 +67,7 @@ def _spread(n: int, A: Csr, scale: Array, dense: Array) -> None:
                 dense[row * n + j] = a
 
 
-def _on_host(A: Csr, scale: Array) -> Csr:
+def _on_host(A: Csr, scale: Array, floor: Floor) -> Csr:
     n, dense = A.n_rows, zeros(A.n_rows**2, A.dtype)
     _spread(n, A, scale, dense, length=A.length)
     dense = to_host(dense).reshape(n, n)
@@ -65,7 +78,7 @@ def _on_host(A: Csr, scale: Array) -> Csr:
     # LAPACK's threads gain nothing at this size, and would spin against ours afterwards.
     serial = one_thread() if n > _THREADED else nullcontext()
     with serial, np.errstate(all="ignore"):
-        dense = _pseudo_inverse(dense) if n else dense
+        dense = _pseudo_inverse(dense, *floor) if n else dense
     if dead.size:
         dense[dead], dense[:, dead] = 0, 0
     cols = np.empty((n, n), np.int32)
@@ -80,19 +93,24 @@ class Inversion:
     empty rows are.
     """
 
-    def __init__(self, A: Matrix, scale: Array) -> None:
+    def __init__(self, A: Matrix, scale: Array, floor: Floor) -> None:
         self._rows, self._alone = A.rows, A.rows.merged(A.rows.total + 1)
         self._A = moved(A, self._alone, self._alone).local
         self._scale = moved_vector(scale, A.rows, self._alone)
-        self._begun = self._eliminated(SINGULAR) if on_gpu(scale) and self._A.n_rows else None
+        if floor.weights is not None:
+            floor = floor._replace(weights=moved_vector(floor.weights, A.rows, self._alone))
+            self._scale = self._scale / floor.weights
+        self._floor = floor
+        self._begun = self._eliminated(1) if on_gpu(scale) and self._A.n_rows else None
 
-    def _eliminated(self, floor: float) -> Elimination:
-        return Elimination(self._A, self._scale, floor, 0.1 / SINGULAR)
+    def _eliminated(self, rows: int) -> Elimination:
+        floor = self._floor.value
+        return Elimination(self._A, self._scale, rows * floor, 0.1 / floor)
 
     def result(self) -> Matrix:
         local = None
         if self._begun:
             # The last pivot of a singular matrix can collect the rounding of all its rows.
-            local = self._begun.inverse() or self._eliminated(self._A.n_rows * SINGULAR).inverse()
-        local = local or _on_host(self._A, self._scale)
+            local = self._begun.inverse() or self._eliminated(self._A.n_rows).inverse()
+        local = local or _on_host(self._A, self._scale, self._floor)
         return moved(Matrix(local, self._alone, self._alone), self._rows, self._rows)

@@ -129,7 +129,7 @@ def _finish(
             X.vals[row * n + j] = dense[row * size + j] * _balance(scale, j, row)
         for j, a in A.entries(row):
             product += a * _balance(scale, row, j) * dense[j * size + row]
-            diagonal += abs(a * scale[row]) if j == row else 0.0
+            diagonal += abs(a) * (0.99 if j == row else -0.01)  # beyond a hundredth of the row
         total, product, diagonal = team_sum(total), team_sum(product), team_sum(diagonal)
         if leader():
             X.start[row], X.stop[row] = row * n, (row + 1) * n
@@ -138,7 +138,7 @@ def _finish(
             elif total != 0 and abs(product - cast(dense, 1)) > 1e-4:
                 faults[_INEXACT] = 1
             elif total == 0 and scale[row] != 0 and not A.is_empty(row):
-                faults[_VANISHED if diagonal > 0.01 else _INEXACT] = 1
+                faults[_VANISHED if diagonal > 0 else _INEXACT] = 1
 
 
 class Elimination:

@@ -7,7 +7,7 @@ from support import as_dense, as_matrix, noise
 
 from amg.gallery import poisson5
 from amg.smooth import elimination
-from amg.smooth.coarsest import SINGULAR, Inversion
+from amg.smooth.coarsest import SINGULAR, Floor, Inversion
 from amg.sparse.survey import row_norms
 from amg.warp import put, select
 
@@ -72,7 +72,7 @@ def test_the_coarsest_solver_suits_singular_and_indefinite_matrices(device, shif
     A += np.diag(shift - A.sum(1))
     with select(device).active():
         matrix = as_matrix(A)
-        X = as_dense(Inversion(matrix, row_norms(matrix.local).scale).result())
+        X = as_dense(Inversion(matrix, row_norms(matrix.local).scale, Floor()).result())
     # Without row exchanges an indefinite matrix loses digits, which a preconditioner can spare.
     np.testing.assert_allclose(A @ X @ A, A, atol=1e-4 if shift < 0 else 1e-6)
     assert np.abs(X).max() < 1e5

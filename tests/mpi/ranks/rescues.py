@@ -5,7 +5,17 @@ from unittest import mock
 import numpy as np
 import scipy.sparse as sp
 from harness import local, main, mine, raises_everywhere, whole
-from systems import central_flow, decades, diagonal, direct, error, neumann, noise, penalised
+from systems import (
+    central_flow,
+    decades,
+    diagonal,
+    direct,
+    error,
+    inclusions,
+    neumann,
+    noise,
+    penalised,
+)
 
 import amg
 from amg.gallery import poisson5
@@ -35,6 +45,15 @@ def check_penalties_and_scales(comm):
         x, result = solved(S, left * c, comm)
         assert error(x, direct(K, c) / right) < 1e-5 and "equilibrated" in result.fallbacks[0]
     assert error(solved(S, v * c, comm, transpose=True)[0], direct(K, c) / u) < 1e-5
+
+
+def check_floating_parts(comm):
+    exact, edge = noise(6400), diagonal(1.0 * (np.arange(6400) < 80))
+    S = inclusions(80, "one", 1e10) + edge
+    assert error(solved(S, S @ exact, comm)[0], exact) < 1e-4
+    S = inclusions(80, "many", 1e7)
+    x, result = solved(S, S @ exact, comm)
+    assert np.std(x - exact) < 1e-4 and not result.fallbacks
 
 
 def check_scalings_that_leave_little_sign(comm):
