@@ -31,6 +31,10 @@ class Kronecker(NamedTuple):
     M: Any
     COPIES: Const
 
+    @property
+    def dtype(self) -> Any:
+        return self.M.dtype
+
     def entries(self, row: int) -> Iterator[tuple[int, Scalar]]:
         for j, a in self.M.entries(row >> (self.COPIES.bit_length() - 1)):
             yield j * self.COPIES + (row & (self.COPIES - 1)), a

@@ -91,12 +91,14 @@ def _apply(
 ) -> None:
     RUNS = isinstance(M, Runs)
     SUMS = STRANDS if isinstance(M, Strands) else BATCH * K if RUNS else K
+    # The terms of an inverse cancel so far that float32 could not hold their sum.
+    FINER = not RUNS and not isinstance(M, Strands) and M.dtype.itemsize > y.dtype.itemsize
     if dot is not None:
         w, slots, slot = dot
         terms = _zeros(M, SUMS if RUNS else slots.K, slots.totals)
     for item in _items(n, M):
         row = M.first_row(item) if isinstance(M, Strands) else pick(rows, item)
-        own, products = _zeros(M, SUMS, y), _zeros(M, SUMS, y)
+        own, products = _zeros(M, SUMS, y), _zeros(M, SUMS, M if FINER else y)
         # Loaded first, so that they are on their way while the row is.
         for r, at in _places(M, n, row, K):
             if b is not None:

@@ -8,8 +8,9 @@ from support import as_dense, as_matrix, noise
 from amg.gallery import poisson5
 from amg.smooth import elimination
 from amg.smooth.coarsest import SINGULAR, Floor, Inversion
+from amg.sparse.spmv import Blocks
 from amg.sparse.survey import row_norms
-from amg.warp import put, select
+from amg.warp import empty, put, select, to_host
 
 
 @pytest.fixture
@@ -54,6 +55,14 @@ def test_a_row_without_a_scale_is_left_out(n):
     expected = np.zeros((n, n))
     expected[np.ix_(live, live)] = np.linalg.inv(A[np.ix_(live, live)])
     np.testing.assert_allclose(eliminated(A, live), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [1, 3, 8])
+def test_an_inverse_is_summed_in_double_precision(device, k):
+    X, b = 1e9 + noise((150, 150)), np.repeat(np.resize(np.float32([1, -1]), 150), k)
+    with select(device).active():
+        x = Blocks(as_matrix(X)).operator(X.dtype).apply(empty(b.size, b.dtype), put(b), k=k)
+        np.testing.assert_allclose(to_host(x), (X @ b.reshape(150, k)).ravel(), atol=1e-3)
 
 
 def test_a_matrix_that_needs_row_exchanges_is_refused(n):
