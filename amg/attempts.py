@@ -44,6 +44,8 @@ def _trace(multigrid: Multigrid, transposed: bool, similar: bool, most: float) -
     """A hierarchy that misses a gradual scaling shows the error only far down."""
     if similarity := multigrid.similarity(transposed):
         most = FAINT if similar and similarity.whole else min(most, similarity.trace)
+    if multigrid.hides_levels:
+        most = min(most, 1 / multigrid.levels[0].steepness)
     return min(most, multigrid.side(transposed).trace)
 
 
@@ -88,8 +90,9 @@ class Attempts:
     def run(self) -> list[Outcome]:
         plan, from_zero = fallbacks.first_plan(self.multigrid, self.controls), self.X is None
         balance = self.side.balance
-        checked = self.template.scaled and (balance.hides_errors or self.side.graded)
-        template = replace(self.template, checked=checked)
+        doubtful = self.template.scaled and (balance.hides_errors or self.side.graded)
+        checked = doubtful or (self.template.scaled and self.multigrid.hides_levels)
+        template = replace(self.template, checked=checked, trusting=checked and not doubtful)
         if checked:
             template.trace, template.faint = self.trace(), self.side.trace < 1
         template.slack, template.loosest = balance.slack, balance.loosest
@@ -126,7 +129,7 @@ class Attempts:
         if outcome.status != "maxiter" and diagnosis.at_rounding(self.side, job):
             outcome.status, outcome.cause = "stalled", diagnosis.rounding(job)
             # The checks may have moved x along a null vector, which is no error.
-            if job.excess()[0] <= 1 and self.multigrid.singular:
+            if job.excess()[0] <= 1 and (job.trusting or self.multigrid.singular):
                 outcome.status, outcome.cause = "converged", ""
         # A user's own small maxiter is no reason to spend steps on a search.
         worth_it = outcome.status != "maxiter" or job.iterations >= SEARCH_STEPS

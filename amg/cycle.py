@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from amg import defaults
 from amg.level import Level
 from amg.methods import SMOOTHERS
-from amg.singularity import floor_of
-from amg.smooth.coarsest import Inversion
+from amg.singularity import begin_inverse
 from amg.smooth.scaling import restriction_scales
 from amg.smooth.smoother import System
 from amg.sparse.algebra import transpose
@@ -49,7 +48,7 @@ class Cycle:
         direct = last.A.rows.total <= last.options.max_coarse
         coarsest_A = transpose(last.A) if forward else last.A
         if direct and len(levels) == 1:
-            inversion = Inversion(coarsest_A, last.norms.scale, floor_of(levels, dtype))
+            inversion = begin_inverse(levels, coarsest_A, last.norms.scale, dtype)
         # From coarse to fine, so that a GPU inverts while the host prepares the rest.
         self.stages = [Stage()] * len(levels)
         for k in reversed(range(len(levels) - direct)):
@@ -71,7 +70,7 @@ class Cycle:
                 move = Move.between(R.rows, levels[k + 1].A.rows)
                 live = restriction_scales(R, level.norms.d, move.back(levels[k + 1].norms.scale))
                 if direct and not inversion:
-                    inversion = Inversion(coarsest_A, move(live), floor_of(levels, dtype))
+                    inversion = begin_inverse(levels, coarsest_A, move(live), dtype)
                 down = Blocks(R, ragged=True).operator(dtype, live, level.norms.d)
                 up = None if forward else level.prolongations.get(dtype)
                 ragged = current().warp > 1 and P.local.length < 2.4
@@ -80,7 +79,7 @@ class Cycle:
                 self.stages[k] = Stage(smoother, down, up, move, level.options.over_correction)
         if inversion:
             # In float32, the inverse of a nearly singular matrix would not be definite.
-            inverse = Blocks(inversion.result()).operator(last.A.dtype, None, last.norms.d)
+            inverse = Blocks(inversion()).operator(last.A.dtype, None, last.norms.d)
             self.stages[-1] = Stage(inverse=inverse)
 
     def apply(self, b: Array, k: int = 1, dot: Dot | None = None, out: Array = None) -> Array:

@@ -14,7 +14,8 @@ from amg.sparse.vectors import one_norm
 from amg.warp import current
 
 _OF_ANY_METHOD = {"block_size", "nullspace", "precision", "cycle", "max_levels", "max_coarse"}
-_STEEP = 1e8
+GENTLE, STEEP, _PAST_SINGLE = 1e4, 1e6, 1e8
+"""Degrees of `steepness`."""
 _DOMINANT = 1.9  # a row's sum over its diagonal
 _OUTWEIGHED = 0.15
 
@@ -51,10 +52,29 @@ def census_of(level: Level) -> Census:
     return level.census
 
 
+def steepness(fine: Level, balance: Balance, updated: bool) -> float:
+    """The factor by which stiff parts may outweigh the couplings they hang by; 1 if it is gentle.
+
+    Penalty rows alone do not count, nor do tiny entries among rows of one size.
+    """
+    if balance.largest <= GENTLE * balance.smallest:
+        return 1.0
+    if updated:
+        fine.census = None  # otherwise an update keeps that of the setup, and saves the pass
+    found = census_of(fine)
+    return min(found.contrast, 1 / max(found.weakest, 1e-300))
+
+
+def coarsest_rows(fine: Level) -> int:
+    """A steep matrix may need LAPACK's SVD, which takes seconds on a GPU's usual last level."""
+    rows = fine.options.max_coarse
+    return min(rows, 200) if fine.steepness > STEEP else rows
+
+
 def precision(fine: Level) -> str:
     """An inverse alone has nothing to gain from float32 vectors, and they lose weak couplings."""
     inverted = fine.A.rows.total <= fine.options.max_coarse
-    return "double" if inverted or fine.steepness > _STEEP else "mixed"
+    return "double" if inverted or fine.steepness > _PAST_SINGLE else "mixed"
 
 
 def _dominates(balance: Balance) -> bool:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from amg.controls import Controls
+from amg.defaults import GENTLE
 from amg.fallbacks import Plan
 from amg.krylov.audit import ROUNDINGS
 from amg.krylov.job import ERROR_SLACK, Job
 from amg.multigrid import Multigrid
 from amg.probes import NULL, Effort, null_vector
 from amg.side import Side
-from amg.singularity import GENTLE
 from amg.sparse.csr import single
 from amg.sparse.sums import Sums
 from amg.sparse.vectors import scaled_rows
@@ -26,7 +26,8 @@ def at_rounding(side: Side, job: Job) -> bool:
     # A run that has blown x up along a null vector has large terms too.
     small = (job.norms < 0.1 * job.b_norms).all()
     if job.excess()[0] <= 1:
-        return bool(small and np.isfinite(job.errors[0]) and job.norms[1] <= floor[1])
+        known = job.trusting or np.isfinite(job.errors[0])
+        return bool(small and known and job.norms[1] <= floor[1])
     return bool(small and (job.norms <= np.maximum(floor, job.bounds)).all())
 
 
@@ -45,21 +46,22 @@ def outside_range(multigrid: Multigrid, plan: Plan, job: Job, transposed: bool) 
     y = null_vector(
         side, guess, effort := Effort(plan.krylov, plan.restart, min(plan.patience, 20))
     )
-    steep = multigrid.levels[0].steepness > GENTLE
-    if y is None and (steep or len(multigrid.levels) == 1):
-        # What remains is the guess at a GPU's zero pivots, or in the stiff parts. b may miss those.
+    steepness = multigrid.levels[0].steepness
+    if y is None and (steepness > GENTLE or len(multigrid.levels) == 1):
+        # A search keeps only the guess's values in stiff parts, or at a GPU's zero pivots.
         y = null_vector(side, current().xp.linspace(1, 2, guess.size, dtype=guess.dtype), effort)
     if y is None:
         return 0.0
     sums = Sums(1, guess.dtype, comm)
     sums.dot(y.conj(), job.b, 0)
     sums.reduce(0)
-    share = abs(sums.read()[0, 0]) / job.b_norms[0, 0]
-    # Beside stiff rows y'A x need not be small. So the share must be in r, above its rounding.
-    least = _rounding(multigrid.side(transposed), job)[0, 0] if steep else 0.0
-    if steep and not least < share * job.b_norms[0, 0] < 2 * job.norms[0, 0]:
-        return 0.0
-    return float(share) if share > max(job.tolerances[0], NULL) else 0.0
+    share, residual = np.array([abs(sums.read()[0, 0]), job.norms[0, 0]]) / job.b_norms[0, 0]
+    if share > 2 * residual and steepness * NULL > 1e-3:
+        return 0.0  # x accounts for that share, and y is only the level of a floating part
+    # Stiff rows round away some of A x, and as much of y unless x has run off.
+    rounded = _rounding(multigrid.side(transposed), job)[0, 0] / job.b_norms[0, 0]
+    least = max(job.tolerances[0], NULL, min(rounded, 1e3 * np.finfo(float).eps * steepness))
+    return float(share) if share > least else 0.0
 
 
 def inconsistency(share: float, projected: bool) -> str:

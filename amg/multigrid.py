@@ -14,7 +14,6 @@ from amg.methods import resolve
 from amg.options import Options
 from amg.side import Origin, Side
 from amg.similarity import Similarity, fit_similarity
-from amg.singularity import steepness
 from amg.sparse.comm import collective_property
 from amg.sparse.fixed_rows import fixed_rows
 from amg.sparse.matrix import Matrix
@@ -73,7 +72,9 @@ class Multigrid:
         check_range(balance, fine.options.precision)
         if not coarsen:
             _suit_method(fine, given, balance, once)
-        fine.steepness = steepness(fine, balance, bool(coarsen))
+        fine.steepness = defaults.steepness(fine, balance, bool(coarsen))
+        if fine.steepness > 1 and not coarsen and given.max_coarse is None:
+            fine.options = replace(fine.options, max_coarse=defaults.coarsest_rows(fine))
         precision = given.precision or defaults.precision(fine)
         if precision != fine.options.precision:
             fine.options = replace(fine.options, precision=precision)
@@ -137,6 +138,15 @@ class Multigrid:
         """Whether a nonsymmetric A is proved to be so."""
         fine = self.levels[0]
         return fine.symmetry == "general" and self._similarity.shows_singular(fine, _side_of)
+
+    @property
+    def hides_levels(self) -> bool:
+        """Whether the cycle may miss the level of a floating part, which leaves little residual."""
+        fine, balance = self.levels[0], self.forward.balance
+        if fine.steepness <= defaults.STEEP:
+            return False
+        interpolated = balance.dominance > 0.4999 or self.given.near_nullspace is not None
+        return fine.free_symmetry == "general" or fine.options.method == "air" or not interpolated
 
     def symmetry(self, transposed: bool) -> Symmetry:
         """As a solve sees it, which starts from the fixed values. The transpose has none."""

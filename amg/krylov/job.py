@@ -36,6 +36,8 @@ class Job:
     """Gives x, from b, the values that need no iteration."""
     checked: bool = False
     """Whether a further correction has to show that the error is small."""
+    trusting: bool = False
+    """Whether x passes all the same once its residual is mere rounding, as a direct solver's is."""
     slack: float = 100
     """How much looser the tolerance on the row-scaled residual is."""
     loosest: float = np.inf

@@ -19,7 +19,7 @@ _THREADED = 24  # rows, past which LAPACK may wake its threads; an SVD does so f
 
 
 class Floor(NamedTuple):
-    """A singular value below `value` is zero, with each row scaled to one over its weight."""
+    """The singular value below which one is zero. Each row counts as `weights` times its size."""
 
     value: float = SINGULAR
     weights: Array = None
@@ -41,22 +41,23 @@ def _root_scales(sums: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(np.where(sums > 0, sums, 1))
 
 
-def _pseudo_inverse(dense: np.ndarray, floor: float, weights: Array) -> np.ndarray:
-    """Rows and columns of a symmetric matrix get the same scales, so the result is symmetric."""
+def _pseudo_inverse(dense: np.ndarray, floor: float, weights: Array) -> tuple[np.ndarray, bool]:
+    """The result, which is symmetric for a symmetric matrix, and whether it lacks some rank."""
     sizes = np.abs(dense)
     if weights is not None:
         sizes += np.diag(sizes.sum(1) * (to_host(weights) - 1))
     left = right = _root_scales(sizes.sum(1))
     if (inverse := _regular_inverse(dense, left, right, SINGULAR)) is not None:
-        return inverse
-    # It may only look singular, through the units of its rows and columns.
+        return inverse, False
+    # Its units alone may make it look singular, and would cost digits even above a lower floor.
     for _ in range(_BALANCING):
         rows, columns = left * (sizes @ right), right * (left @ sizes)
         left, right = left * _root_scales(rows), right * _root_scales(columns)
     if (inverse := _regular_inverse(dense, left, right, floor)) is not None:
-        return inverse
+        return inverse, False
     scaled = left[:, None] * dense * right
-    return right[:, None] * np.linalg.pinv(scaled, floor / np.abs(scaled).sum(1).max()) * left
+    inverse = np.linalg.pinv(scaled, floor / np.abs(scaled).sum(1).max())
+    return right[:, None] * inverse * left, True
 
 
 @kernel
@@ -67,7 +68,7 @@ def _spread(n: int, A: Csr, scale: Array, dense: Array) -> None:
                 dense[row * n + j] = a
 
 
-def _on_host(A: Csr, scale: Array, floor: Floor) -> Csr:
+def _on_host(A: Csr, scale: Array, floor: Floor) -> tuple[Csr, bool]:
     n, dense = A.n_rows, zeros(A.n_rows**2, A.dtype)
     _spread(n, A, scale, dense, length=A.length)
     dense = to_host(dense).reshape(n, n)
@@ -78,12 +79,13 @@ def _on_host(A: Csr, scale: Array, floor: Floor) -> Csr:
     # LAPACK's threads gain nothing at this size, and would spin against ours afterwards.
     serial = one_thread() if n > _THREADED else nullcontext()
     with serial, np.errstate(all="ignore"):
-        dense = _pseudo_inverse(dense, *floor) if n else dense
+        dense, is_deficient = _pseudo_inverse(dense, *floor) if n else (dense, False)
     if dead.size:
         dense[dead], dense[:, dead] = 0, 0
     cols = np.empty((n, n), np.int32)
     cols[:] = np.arange(n)
-    return Csr.packed(put(np.arange(n + 1) * n, np.int32), put(cols.ravel()), put(dense.ravel()), n)
+    indptr = put(np.arange(n + 1) * n, np.int32)
+    return Csr.packed(indptr, put(cols.ravel()), put(dense.ravel()), n), is_deficient
 
 
 class Inversion:
@@ -101,16 +103,21 @@ class Inversion:
             floor = floor._replace(weights=moved_vector(floor.weights, A.rows, self._alone))
             self._scale = self._scale / floor.weights
         self._floor = floor
-        self._begun = self._eliminated(1) if on_gpu(scale) and self._A.n_rows else None
+        self._begun = self._eliminated(floor.value) if on_gpu(scale) and self._A.n_rows else None
+        self.is_deficient = False
+        """Whether `result` has left out a singular value; known on the rank that inverts."""
 
-    def _eliminated(self, rows: int) -> Elimination:
-        floor = self._floor.value
-        return Elimination(self._A, self._scale, rows * floor, 0.1 / floor)
+    def _eliminated(self, least_pivot: float) -> Elimination:
+        return Elimination(self._A, self._scale, least_pivot, 0.1 / self._floor.value)
 
     def result(self) -> Matrix:
         local = None
-        if self._begun:
-            # The last pivot of a singular matrix can collect the rounding of all its rows.
-            local = self._begun.inverse() or self._eliminated(self._A.n_rows).inverse()
-        local = local or _on_host(self._A, self._scale, self._floor)
+        if elimination := self._begun:
+            if not (local := elimination.inverse()):
+                # The last pivot of a singular matrix can collect the rounding of all its rows.
+                elimination = self._eliminated(self._A.n_rows * self._floor.value)
+                local = elimination.inverse()
+            self.is_deficient = elimination.is_deficient
+        if not local:
+            local, self.is_deficient = _on_host(self._A, self._scale, self._floor)
         return moved(Matrix(local, self._alone, self._alone), self._rows, self._rows)

@@ -122,15 +122,15 @@ def _finish(
 ) -> None:
     """Undo the balancing, and check the size of each row and the diagonal of A X."""
     for row in teams(n):
-        total, product, diagonal = 0.0, cast(dense, 0), 0.0
+        total, product, margin = 0.0, cast(dense, 0), 0.0
         for j in lanes(0, n):
             total += abs(dense[row * size + j])
             X.cols[row * n + j] = j
             X.vals[row * n + j] = dense[row * size + j] * _balance(scale, j, row)
         for j, a in A.entries(row):
             product += a * _balance(scale, row, j) * dense[j * size + row]
-            diagonal += abs(a) * (0.99 if j == row else -0.01)  # beyond a hundredth of the row
-        total, product, diagonal = team_sum(total), team_sum(product), team_sum(diagonal)
+            margin += abs(a) * (0.99 if j == row else -0.01)  # of the diagonal over 1% of the row
+        total, product, margin = team_sum(total), team_sum(product), team_sum(margin)
         if leader():
             X.start[row], X.stop[row] = row * n, (row + 1) * n
             if not total < limit:
@@ -138,7 +138,7 @@ def _finish(
             elif total != 0 and abs(product - cast(dense, 1)) > 1e-4:
                 faults[_INEXACT] = 1
             elif total == 0 and scale[row] != 0 and not A.is_empty(row):
-                faults[_VANISHED if diagonal > 0 else _INEXACT] = 1
+                faults[_VANISHED if margin > 0 else _INEXACT] = 1
 
 
 class Elimination:
@@ -148,7 +148,7 @@ class Elimination:
     """
 
     def __init__(self, A: Csr, scale: Array, floor: float, limit: float) -> None:
-        self._A, self._scale = A, scale
+        self._A, self._scale, self.is_deficient = A, scale, False
         n, tiles = A.n_rows, -(-A.n_rows // TILE)
         size, self._faults = tiles * TILE, counters(3)
         old, new = zeros(size * size, A.dtype), empty(size * size, A.dtype)
@@ -174,6 +174,7 @@ class Elimination:
     def inverse(self) -> Csr | None:
         """The result, if it can be trusted."""
         vanished, inexact, huge = read(self._faults).tolist()
+        self.is_deficient = bool(vanished)
         if huge or inexact or (vanished and not self._spans_the_range()):
             return None
         return self._inverse
