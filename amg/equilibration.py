@@ -134,10 +134,17 @@ def check_range(balance: Balance, precision: str) -> None:
 
 
 @kernel
-def _start(n: int, norms: RowNorms, scales: Array) -> None:
+def _inverse_roots(n: int, norms: RowNorms, scales: Array) -> None:
     for i in teams(n):
         size = abs(norms.diagonal[i])
         scales[i] = 1 / sqrt(size if size > 0 else abs(norms.d[i]))
+
+
+def diagonal_scales(norms: RowNorms) -> Array:
+    """The symmetric scaling to a unit diagonal. A row's norm stands in for a missing entry."""
+    scales = empty(norms.d.size, np.float64)
+    _inverse_roots(scales.size, norms, scales)
+    return scales
 
 
 @kernel
@@ -178,8 +185,7 @@ def equilibrated(
 
     A symmetric matrix stays so; any other is given a positive diagonal, and starts from `units`.
     """
-    left = right = empty(A.rows.owned, np.float64)
-    _start(right.size, norms, right)
+    left = right = diagonal_scales(norms)
     if symmetric:
         # The diagonal alone undoes any symmetric scaling, where it is not zero.
         for _ in range(_SWEEPS // 5 if balance_of(A, norms).zero_diagonal else 0):

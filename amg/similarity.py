@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amg.equilibration import balance_of, between, equilibrated
+from amg.equilibration import balance_of, between, diagonal_scales, equilibrated
 from amg.level import Level
 from amg.probes import Effort, driven_down, null_vector
 from amg.rescaling import smooth_vector
@@ -19,12 +19,12 @@ from amg.side import Side
 from amg.sparse.algebra import transpose
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.planned import position
+from amg.sparse.mirror import Mirror, mirror_of
 from amg.sparse.selection import Picks, select
 from amg.sparse.storage import Scaling
 from amg.sparse.survey import row_norms
 from amg.sparse.vectors import extremes, norms, one_norm
-from amg.warp import Array, current, empty, kernel, leader, log, put, sqrt, team_sum, teams, zeros
+from amg.warp import Array, current, empty, kernel, leader, log, sqrt, team_sum, teams, zeros
 
 _WIDEST = math.log(1e30)
 """A flow passes for a scaling over hundreds of decades. A share of that undoes any other."""
@@ -64,27 +64,18 @@ class _Pairs(NamedTuple):
     """A's mutual couplings. As a rule, their Laplacian."""
 
     A: Csr
-    T: Csr
-    columns: Array
-    """The number in T of each column of A, or -1."""
-    roots: Array
-    """Of the diagonal, which makes a weight independent of the units."""
-
-    def mirror(self, row: int, j: int) -> float:
-        """|a_ji|, off the diagonal."""
-        at, size = position(self.T, row, self.columns[j], -1), 0.0
-        if at >= 0 and j != row:
-            size = abs(self.T.vals[self.T.start[row] + at])
-        return size
+    mirror: Mirror
+    scales: Array
+    """Of the diagonal, which make a weight independent of the units."""
 
     def weight(self, row: int, j: int, size: float, mirror: float) -> float:
-        weight = sqrt(size) * sqrt(mirror) / (self.roots[row] * self.roots[j])
+        weight = sqrt(size) * sqrt(mirror) * (self.scales[row] * self.scales[j])
         return min(1.0, weight) if weight > _FAINT else 0.0
 
     def picks(self, row: int) -> Picks:
         total = 0.0
         for j, a, live in self.A.steps(row):
-            weight = self.weight(row, j, abs(a), self.mirror(row, j))
+            weight = self.weight(row, j, abs(a), self.mirror.size(row, j))
             total += weight if live else 0.0
             yield live & (weight > 0), j, -weight
         total = team_sum(total)
@@ -96,7 +87,7 @@ def _sum_differences(n: int, pairs: _Pairs, fixed: Array, sums: Array, one_way: 
     for row in teams(n):
         total, lone = 0.0, 0.0
         for j, a in pairs.A.entries(row):
-            mirror = pairs.mirror(row, j)
+            mirror = pairs.mirror.size(row, j)
             weight = pairs.weight(row, j, abs(a), mirror)
             if weight > 0:
                 total += weight * (log(abs(a)) - log(mirror)) / 2
@@ -104,19 +95,17 @@ def _sum_differences(n: int, pairs: _Pairs, fixed: Array, sums: Array, one_way: 
                 lone += abs(a)
         total, lone = team_sum(total), team_sum(lone)
         if leader():
-            sums[row], one_way[row] = total, min(1.0, lone / (pairs.roots[row] * pairs.roots[row]))
+            scale = pairs.scales[row]
+            sums[row], one_way[row] = total, min(1.0, lone * scale * scale)
 
 
 def normal_equations(fine: Level) -> tuple[Matrix, Array, float]:
     """The Laplacian and the right-hand side for the logarithms of the units, and the mean size,
     beside the diagonal, of the couplings among free unknowns that have no mirror image."""
-    A, (diagonal, d, _), xp = fine.A, fine.norms, current().xp
-    T, local, n = transpose(A), A.local, A.rows.owned
-    ghosts = np.where(np.isin(A.ghosts, T.ghosts), n + T.ghosts.searchsorted(A.ghosts), -1)
-    columns = put(np.concatenate([np.arange(n), ghosts]), np.int32)
-    roots = A.halo.extend(xp.sqrt(abs(xp.where(diagonal != 0, diagonal, d))))
+    A, local, n = fine.A, fine.A.local, fine.A.rows.owned
+    pairs = _Pairs(local, mirror_of(A, transpose(A)), A.halo.extend(diagonal_scales(fine.norms)))
     fixed = A.halo.extend(fine.fixed.flags if fine.fixed else zeros(n, np.uint8))
-    pairs, sums, one_way = _Pairs(local, T.local, columns, roots), empty(n, float), empty(n, float)
+    sums, one_way = empty(n, float), empty(n, float)
     _sum_differences(n, pairs, fixed, sums, one_way, length=local.length)
     L = A.holding(select(pairs, n, local.n_cols, np.float64, local.length))
     return L, sums, one_norm(one_way, A.comm) / A.rows.total

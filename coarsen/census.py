@@ -6,7 +6,7 @@ import numpy as np
 
 from amg.sparse.csr import Csr
 from amg.sparse.matrix import Matrix
-from amg.sparse.partition import Numbering
+from amg.sparse.mirror import Mirror, mirror_of
 from amg.warp import (
     Array,
     counters,
@@ -118,16 +118,15 @@ def census(A: Matrix, diagonal: Array, funcs: Array) -> Census:
 
 
 @kernel
-def _compare(n: int, A: Csr, ours: Numbering, T: Csr, theirs: Numbering, found: Array) -> None:
+def _compare(n: int, A: Csr, mirror: Mirror, found: Array) -> None:
     total: Any = np.int64(0)
     for row in teams(n):
         mutual, both = 0.0, 0.0
-        for j, a in T.entries(row):
+        for j, a in mirror.T.entries(row):
             both += abs(a) if j != row else 0.0
         for j, a in A.entries(row):
             both += abs(a) if j != row else 0.0
-            for k, b in T.sequence(row):
-                mutual += min(abs(a), abs(b)) if j != row and ours.of(j) == theirs.of(k) else 0.0
+            mutual += min(abs(a), mirror.size(row, j))
         mutual, both = team_sum(mutual), team_sum(both)
         if leader() and both > 0:
             total += _whole(1 - 2 * mutual / both)
@@ -137,5 +136,5 @@ def _compare(n: int, A: Csr, ours: Numbering, T: Csr, theirs: Numbering, found: 
 def one_sidedness(A: Matrix, T: Matrix) -> float:
     """The mean share of a row's couplings that the transpose T does not match: 1 in pure flow."""
     local, found = A.local, counters(1)
-    _compare(local.n_rows, local, A.numbering, T.local, T.numbering, found, length=local.length)
+    _compare(local.n_rows, local, mirror_of(A, T), found, length=local.length)
     return A.comm.sum(read(found).item()) / _UNIT / max(A.rows.total, 1)

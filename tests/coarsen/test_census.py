@@ -5,6 +5,7 @@ from support import scattered
 
 from amg.coarsen.census import census, one_sidedness
 from amg.gallery import poisson5
+from amg.sparse.algebra import transpose
 from amg.sparse.matrix import Matrix
 from amg.warp import put
 
@@ -70,5 +71,5 @@ def test_one_sidedness(lanes):
     off = np.abs(textbook.off_diagonal(A))
     both = (off + off.T).sum(1)
     expected = (np.abs(off - off.T).sum(1) / np.where(both > 0, both, 1)).mean()
-    found = one_sidedness(*(Matrix.serial(scattered(M)) for M in (A, A.T)))
+    found = one_sidedness(M := Matrix.serial(scattered(A)), transpose(M))
     assert found == pytest.approx(expected, abs=1 / 2048)
