@@ -16,7 +16,7 @@ from amg.warp import current, phase
 
 STALLED = 0.9
 """A coarse level that keeps more than this share of the rows is not worth having."""
-ROWS_A_RANK = 500
+ROWS_A_RANK = 1500
 """A level that has fewer moves onto fewer ranks."""
 FOR_ONE_GPU = 2**22
 """So many entries reach one GPU sooner than several get through a level's rounds of messages."""

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from mpi4py import MPI
 
 import amg
+from amg import levels
 from amg.warp import cache
 
 sys.path.append(str(Path(__file__).parents[2]))
@@ -32,6 +33,7 @@ def _one_compiler(name, filename, make, entry=cache.entry):
 
 def main(namespace):
     cache.entry = _one_compiler
+    levels.ROWS_A_RANK = 500  # so that small systems have coarse levels on several ranks
     world, wanted, comms = MPI.COMM_WORLD, sys.argv[3:], []
     for split in sys.argv[2].split(","):
         ends = np.cumsum([int(size) for size in split.split("+")])
