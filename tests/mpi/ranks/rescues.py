@@ -54,6 +54,8 @@ def check_floating_parts(comm):
     S = inclusions(80, "many", 1e7)
     x, result = solved(S, S @ exact, comm)
     assert np.std(x - exact) < 1e-4 and not result.fallbacks
+    S, b = membrane(40, 1e-11)
+    assert error(solved(S, b, comm)[0], np.ones(1600)) < 3e-3
 
 
 def check_scalings_that_leave_little_sign(comm):
