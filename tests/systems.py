@@ -167,3 +167,10 @@ def inclusions(n, kind, contrast):
     }[kind]
     k, links = np.where(stiff, contrast, 1) * (1 + noise(n * n)), sp.triu(neumann(n), 1).tocoo()
     return laplacian(links.row, links.col, 2 / (1 / k[links.row] + 1 / k[links.col]), n * n)
+
+
+def membrane(n, weak):
+    """A square held at one edge, with `weak` links around its middle; and the b for x = 1."""
+    links, inside = sp.triu(neumann(n), 1).tocoo(), abs(np.indices((n, n)) / n - 0.5).max(0) < 0.25
+    across, edge = inside.flat[links.row] != inside.flat[links.col], 1.0 * (np.arange(n * n) < n)
+    return laplacian(links.row, links.col, np.where(across, weak, 1), n * n) + diagonal(edge), edge

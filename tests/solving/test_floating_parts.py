@@ -7,7 +7,7 @@ import skfem
 from scipy.sparse.linalg import cg
 from skfem.helpers import ddot, sym_grad
 from support import host, on
-from systems import diagonal, error, inclusions, laplacian, neumann, noise, solve
+from systems import diagonal, error, inclusions, membrane, noise, solve
 
 import amg
 
@@ -65,13 +65,7 @@ def test_a_stiff_part_that_may_turn(device, either_defaults, contrast):
 
 @pytest.mark.parametrize("n", [10, 40])
 def test_a_part_inside_a_membrane(device, either_defaults, n):
-    links, inside = sp.triu(neumann(n), 1).tocoo(), abs(np.indices((n, n)) / n - 0.5).max(0) < 0.25
-    across = inside.flat[links.row] != inside.flat[links.col]
-    edge = 1.0 * (np.arange(n * n) < n)
-    A, leaky = (
-        laplacian(links.row, links.col, np.where(across, weak, 1), n * n) + diagonal(edge)
-        for weak in (1e-11, 1e-3)
-    )
+    (A, edge), leaky = membrane(n, 1e-11), membrane(n, 1e-3)[0]
     assert error(solve(device, A, edge).x, np.ones(n * n)) < 3e-3
     (M := amg.setup(on(device, leaky))).update(on(device, A))
     assert error(M.solve(on(device, edge)).x, np.ones(n * n)) < 3e-3

@@ -12,6 +12,7 @@ from systems import (
     direct,
     error,
     inclusions,
+    membrane,
     neumann,
     noise,
     penalised,
