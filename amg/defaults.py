@@ -65,10 +65,9 @@ def steepness(fine: Level, balance: Balance, updated: bool) -> float:
     return min(found.contrast, 1 / max(found.weakest, 1e-300))
 
 
-def coarsest_rows(fine: Level) -> int:
+def steep_coarsest(fine: Level) -> int:
     """A steep matrix may need LAPACK's SVD, which takes seconds on a GPU's usual last level."""
-    rows = fine.options.max_coarse
-    return min(rows, 200) if fine.steepness > STEEP else rows
+    return min(fine.options.max_coarse, 200)
 
 
 def precision(fine: Level) -> str:

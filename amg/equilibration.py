@@ -68,6 +68,11 @@ class Balance(NamedTuple):
         return math.inf if not self.extreme else 1e-7 if self.pinned == self.largest else 1e-6
 
     @property
+    def dominant(self) -> bool:
+        """Whether no row's couplings outweigh the diagonal that it has, rounding aside."""
+        return self.dominance > 0.4999
+
+    @property
     def uneven_columns(self) -> bool:
         return self.dominance < FAINT
 
@@ -76,7 +81,7 @@ class Balance(NamedTuple):
         """Whether a small residual, even scaled by rows, says little about the error."""
         # A gradual scaling of the columns would leave some row short of diagonal dominance.
         # So does a slender body, whose bending the residual of large fixed rows would hide.
-        doubtful = (self.extreme or self.pinned > 100 * self.smallest) and self.dominance < 0.4999
+        doubtful = (self.extreme or self.pinned > 100 * self.smallest) and not self.dominant
         return self.uneven_columns or self.zero_diagonal or doubtful
 
 

@@ -40,6 +40,8 @@ def _suit_method(fine: Level, given: Options, balance: Balance, once: bool) -> N
         fine.options = resolve(options, rows)
     elif defaults.reacts(fine, given):
         fine.options = resolve(defaults.for_reaction(given, rows), rows)
+    if fine.steepness > defaults.STEEP and given.max_coarse is None:
+        fine.options = replace(fine.options, max_coarse=defaults.steep_coarsest(fine))
 
 
 def _side_of(A: Matrix) -> Side:
@@ -70,11 +72,9 @@ class Multigrid:
         with phase("survey"):
             balance = balance_of(fine.A, fine.norms)
         check_range(balance, fine.options.precision)
+        fine.steepness = defaults.steepness(fine, balance, bool(coarsen))
         if not coarsen:
             _suit_method(fine, given, balance, once)
-        fine.steepness = defaults.steepness(fine, balance, bool(coarsen))
-        if fine.steepness > 1 and not coarsen and given.max_coarse is None:
-            fine.options = replace(fine.options, max_coarse=defaults.coarsest_rows(fine))
         precision = given.precision or defaults.precision(fine)
         if precision != fine.options.precision:
             fine.options = replace(fine.options, precision=precision)
@@ -145,7 +145,7 @@ class Multigrid:
         fine, balance = self.levels[0], self.forward.balance
         if fine.steepness <= defaults.STEEP:
             return False
-        interpolated = balance.dominance > 0.4999 or self.given.near_nullspace is not None
+        interpolated = balance.dominant or self.given.near_nullspace is not None
         return fine.free_symmetry == "general" or fine.options.method == "air" or not interpolated
 
     def symmetry(self, transposed: bool) -> Symmetry:

@@ -15,7 +15,7 @@ USELESS, OVERFLOWN = 1e8, 1e16
 
 def _dominant(side: Side) -> bool:
     balance = side.balance
-    return balance.dominance > 0.4999 and not (balance.zero_diagonal or balance.mixed_signs)
+    return balance.dominant and not (balance.zero_diagonal or balance.mixed_signs)
 
 
 def doubtful(fine: Level, side: Side) -> bool:
